@@ -1,0 +1,1 @@
+"""Installed as `nodemeta_manifests`, so that both programs carry what the chart defines."""
