@@ -1,0 +1,108 @@
+# Prometheus rules for nodemeta. Scrape the agents as the job `nodemeta`, with a `node` label.
+# Trouble on a few Nodes warns for each. Once it is widespread, those warnings give way to one critical alert.
+groups:
+  - name: nodemeta
+    rules:
+      - record: node_trouble:nodemeta:active
+        expr: group by (instance, node) (increase(nodemeta_reconciles_total{result="error"}[5m]) > 0)
+        labels: {trouble: reconcile}
+      - record: node_trouble:nodemeta:active
+        expr: group by (instance, node) (nodemeta_source_up == 0)
+        labels: {trouble: source}
+      - record: node_trouble:nodemeta:active
+        expr: group by (instance, node) (nodemeta_fields{state=~"Rejected|Contested|Held"} > 0)
+        labels: {trouble: fields}
+      - record: node_trouble:nodemeta:active
+        expr: group by (instance, node) (up{job="nodemeta"} == 0)
+        labels: {trouble: down}
+      - record: node_trouble:nodemeta:active
+        expr: group by (instance, node) (nodemeta_watch_up == 0)
+        labels: {trouble: watch}
+      - record: node_trouble:nodemeta:active
+        expr: group by (instance, node) (nodemeta_fenced == 0)
+        labels: {trouble: unfenced}
+      - record: node_trouble:nodemeta:active
+        expr: group by (instance, node) (nodemeta_gated == 1)
+        labels: {trouble: gate}
+      # Three Nodes that are over a tenth of the fleet, or twenty Nodes of any fleet.
+      - record: trouble:nodemeta:widespread
+        expr: |
+          count by (trouble) (node_trouble:nodemeta:active) >= 3 > scalar(count(nodemeta_build_info) or vector(0)) / 10
+          or count by (trouble) (node_trouble:nodemeta:active) >= 20
+      - record: node_trouble:nodemeta:isolated
+        expr: node_trouble:nodemeta:active unless on (trouble) trouble:nodemeta:widespread
+
+      - alert: NodemetaFleetInTrouble
+        expr: trouble:nodemeta:widespread
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} Nodes share one kind of nodemeta trouble: {{ $labels.trouble }}."
+          runbook_url: docs/runbook.md#nodemetafleetintrouble
+      - alert: NodemetaReconcileFailing
+        expr: node_trouble:nodemeta:isolated{trouble="reconcile"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent cannot read or write the Node {{ $labels.node }}."
+          runbook_url: docs/runbook.md#nodemetareconcilefailing
+      - alert: NodemetaSourceFailing
+        expr: node_trouble:nodemeta:isolated{trouble="source"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A source of {{ $labels.node }} cannot be read, so its fields are held."
+          runbook_url: docs/runbook.md#nodemetasourcefailing
+      - alert: NodemetaFieldsNotApplied
+        expr: node_trouble:nodemeta:isolated{trouble="fields"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Fields of {{ $labels.node }} are rejected, contested or held."
+          runbook_url: docs/runbook.md#nodemetafieldsnotapplied
+      - alert: NodemetaAgentDown
+        expr: node_trouble:nodemeta:isolated{trouble="down"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent on {{ $labels.node }} does not answer."
+          runbook_url: docs/runbook.md#nodemetaagentdown
+      - alert: NodemetaWatchDown
+        expr: node_trouble:nodemeta:isolated{trouble="watch"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent on {{ $labels.node }} cannot watch the cluster."
+          runbook_url: docs/runbook.md#nodemetawatchdown
+      - alert: NodemetaUnfenced
+        expr: node_trouble:nodemeta:isolated{trouble="unfenced"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent on {{ $labels.node }} could change any Node."
+          runbook_url: docs/runbook.md#nodemetaunfenced
+      - alert: NodemetaGateStuck
+        expr: node_trouble:nodemeta:isolated{trouble="gate"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} gets no Pods, because its gate taint has to stay."
+          runbook_url: docs/runbook.md#nodemetagatestuck
+      - alert: NodemetaAgentsMissing
+        expr: |
+          absent(up{job="nodemeta"})
+          or sum(kube_daemonset_status_desired_number_scheduled{daemonset="nodemeta-agent"}) > count(up{job="nodemeta"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some or all nodemeta agents are not running, or are not scraped."
+          runbook_url: docs/runbook.md#nodemetaagentsmissing
+      - alert: NodemetaPauseForgotten
+        expr: |
+          sum(min by (node) (min_over_time(nodemeta_paused[1d])) and on (node) nodemeta_paused offset 1d
+              and on (node) nodemeta_paused) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Nodes have been paused for over a day."
+          runbook_url: docs/runbook.md#nodemetapauseforgotten

@@ -1,0 +1,50 @@
+{{- define "nodemeta.labels" -}}
+app.kubernetes.io/name: nodemeta
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "nodemeta.selector" -}}
+app.kubernetes.io/name: nodemeta
+app.kubernetes.io/component: agent
+{{- end }}
+
+{{- define "nodemeta.hasPolicies" -}}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}true{{ end -}}
+{{- end }}
+
+{{/* Takes the chart's context and a policy's name. */}}
+{{- define "nodemeta.binding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ last . }}
+  labels: {{- include "nodemeta.labels" (first .) | nindent 4 }}
+spec:
+  policyName: {{ last . }}
+  validationActions: [Deny]
+{{- end }}
+
+{{/* Takes the chart's context, a kind, and a short name. */}}
+{{- define "nodemeta.crd" -}}
+{{- $kind := index . 1 -}}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: {{ lower $kind }}s.nodemeta.io
+  labels: {{- include "nodemeta.labels" (first .) | nindent 4 }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: nodemeta.io
+  scope: Cluster
+  names:
+    kind: {{ $kind }}
+    singular: {{ lower $kind }}
+    plural: {{ lower $kind }}s
+    shortNames: [{{ last . }}]
+    categories: [nodemeta]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+{{- end }}

@@ -1,0 +1,37 @@
+{{ include "nodemeta.crd" (list . "NodeMetaOverride" "nmoverride") }}
+      additionalPrinterColumns:
+        - {name: Labels, type: string, jsonPath: .spec.labels}
+        - {name: Paused, type: boolean, jsonPath: .spec.paused}
+        - {name: Reason, type: string, jsonPath: .spec.reason}
+        - {name: Machine, type: string, jsonPath: .spec.systemUUID, priority: 1}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            The last word on the Node of the same name, written by `kubectl nodemeta set`, `unset` and `pause`.
+            It outlives the Node object, so a machine that registers again gets its fields back.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              description: What the Node is to have. Values are never templates.
+              type: object
+              properties:
+                paused:
+                  description: If true, the agent writes nothing to the Node.
+                  type: boolean
+                ignoreSources:
+                  description: Names or globs of sources to let go. Their fields return to what they were before nodemeta.
+                  type: array
+                  nullable: true
+                  maxItems: 100
+                  items: {type: string, minLength: 1, maxLength: 1024}
+                systemUUID:
+                  description: If set, the override applies only while the Node is this machine.
+                  type: string
+                  maxLength: 256
+                reason:
+                  description: Why, for whoever finds this later.
+                  type: string
+                  maxLength: 1024
+                {{- include "nodemeta.body" false | nindent 16 }}

@@ -1,0 +1,72 @@
+{{ include "nodemeta.crd" (list . "NodeMetaReport" "nmreport") }}
+      additionalPrinterColumns:
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Fields, type: integer, jsonPath: .status.fieldCount}
+        - {name: Platform, type: string, jsonPath: .status.platform}
+        - {name: Agent, type: string, jsonPath: .status.agent, priority: 1}
+        - {name: Detail, type: string, jsonPath: .status.detail}
+      schema:
+        openAPIV3Schema:
+          description: What the agent last found on the Node of the same name. `kubectl nodemeta status` shows it.
+          type: object
+          properties:
+            status:
+              description: Written by the agent whenever it changes.
+              type: object
+              x-kubernetes-map-type: atomic
+              properties:
+                state: {description: "Synced, Pending, Paused or Degraded.", type: string}
+                agent: {description: The agent's version., type: string}
+                platform: {description: "The provider, and the zone or region.", type: string}
+                fieldCount: {description: How many fields are listed., type: integer}
+                detail: {description: "The first problem, or what is pending.", type: string}
+                frozen: {description: "Why the agent may write nothing, if so.", type: string}
+                problems: {description: What makes the Node Degraded., type: array, items: {type: string}}
+                notes: {description: "What is worth knowing, but no fault.", type: array, items: {type: string}}
+                fields:
+                  description: Each field that a source declares, or that is about to be withdrawn.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      kind: {description: "label, annotation, taint or providerID.", type: string}
+                      key: {description: "The key; for a taint, KEY:EFFECT.", type: string}
+                      value: {description: "The declared value; null if it is to be absent, or is invalid.", type: string, nullable: true}
+                      state: {description: "Applied, Released, Pending, Held, Rejected or Contested.", type: string}
+                      source: {description: The source that wins., type: string}
+                      reason: {description: Why it is not Applied., type: string}
+                      file: {description: The file on the machine that declares it., type: string}
+                      live: {description: "What the Node has, where that differs.", type: string}
+                      was: {description: What comes back when it is withdrawn., type: string}
+                      shadows:
+                        description: The sources that lose, highest first.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            source: {description: The source's name., type: string}
+                            value: {description: What it declares., type: string, nullable: true}
+                sources:
+                  description: Each source that is present or has failed, and each rule that matches.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name: {description: The source's name., type: string}
+                      state: {description: read or failed., type: string}
+                      reason: {description: Why it has failed., type: string}
+                conditions:
+                  description: Synced and Fenced.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type: {description: The condition's name., type: string}
+                      status: {description: "True, False or Unknown.", type: string}
+                      reason: {description: "The cause, in one word.", type: string}
+                      message: {description: "The cause, for people.", type: string}
+                      lastTransitionTime: {description: When the status last changed., type: string, format: date-time}
+                inputs:
+                  description: The machine's readings and facts, and the agent's settings, from which the plugin plans. Its shape may change.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true

@@ -1,0 +1,10 @@
+{{- with .Values.talos.role }}
+apiVersion: talos.dev/v1alpha1
+kind: ServiceAccount
+metadata:
+  name: nodemeta-talos
+  namespace: {{ $.Values.namespace }}
+  labels: {{- include "nodemeta.labels" $ | nindent 4 }}
+spec:
+  roles: [{{ quote . }}]
+{{- end }}

@@ -1,0 +1,686 @@
+# Rendered from chart/ by `make generate`. Edit the chart.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: nodemeta-system
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/warn: privileged
+    pod-security.kubernetes.io/audit: privileged
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodemetaoverrides.nodemeta.io
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: nodemeta.io
+  scope: Cluster
+  names:
+    kind: NodeMetaOverride
+    singular: nodemetaoverride
+    plural: nodemetaoverrides
+    shortNames: [nmoverride]
+    categories: [nodemeta]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Labels, type: string, jsonPath: .spec.labels}
+        - {name: Paused, type: boolean, jsonPath: .spec.paused}
+        - {name: Reason, type: string, jsonPath: .spec.reason}
+        - {name: Machine, type: string, jsonPath: .spec.systemUUID, priority: 1}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            The last word on the Node of the same name, written by `kubectl nodemeta set`, `unset` and `pause`.
+            It outlives the Node object, so a machine that registers again gets its fields back.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              description: What the Node is to have. Values are never templates.
+              type: object
+              properties:
+                paused:
+                  description: If true, the agent writes nothing to the Node.
+                  type: boolean
+                ignoreSources:
+                  description: Names or globs of sources to let go. Their fields return to what they were before nodemeta.
+                  type: array
+                  nullable: true
+                  maxItems: 100
+                  items: {type: string, minLength: 1, maxLength: 1024}
+                systemUUID:
+                  description: If set, the override applies only while the Node is this machine.
+                  type: string
+                  maxLength: 256
+                reason:
+                  description: Why, for whoever finds this later.
+                  type: string
+                  maxLength: 1024
+                labels:
+                  description: Labels to set. Quote each value, and write "" for an empty one.
+                  type: object
+                  nullable: true
+                  maxProperties: 1000
+                  x-kubernetes-validations:
+                    - rule: self.all(k, k.matches('^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                      message: each key must be an optional DNS prefix and "/", then up to 63 letters, digits, "-", "_" and "."
+                  additionalProperties:
+                    type: string
+                    default: ""
+                    maxLength: 63
+                    pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
+                annotations:
+                  description: Annotations to set.
+                  type: object
+                  nullable: true
+                  maxProperties: 1000
+                  x-kubernetes-validations:
+                    - rule: self.all(k, k.matches('^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                      message: each key must be an optional DNS prefix and "/", then up to 63 letters, digits, "-", "_" and "."
+                  additionalProperties:
+                    type: string
+                    default: ""
+                taints:
+                  description: Taints to set. A taint is identified by its key and its effect.
+                  type: array
+                  nullable: true
+                  maxItems: 1000
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [key, effect]
+                  items:
+                    type: object
+                    required: [key, effect]
+                    properties:
+                      key: {description: The taint's key., type: string, maxLength: 317, pattern: '^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                      effect: {description: The taint's effect., type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute]}
+                      value:
+                        description: The taint's value, if it has one.
+                        type: string
+                        maxLength: 63
+                        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
+                absent:
+                  description: Fields to keep off the Node, whoever adds them.
+                  type: object
+                  nullable: true
+                  properties:
+                    labels:
+                      description: Keys of labels.
+                      type: array
+                      nullable: true
+                      maxItems: 1000
+                      items: {type: string, maxLength: 317, pattern: '^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                    annotations:
+                      description: Keys of annotations.
+                      type: array
+                      nullable: true
+                      maxItems: 1000
+                      items: {type: string, maxLength: 317, pattern: '^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                    taints:
+                      description: Taints, by key and effect.
+                      type: array
+                      nullable: true
+                      maxItems: 1000
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [key, effect]
+                      items:
+                        type: object
+                        required: [key, effect]
+                        properties:
+                          key: {description: The taint's key., type: string, maxLength: 317, pattern: '^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                          effect: {description: The taint's effect., type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute]}
+                providerID:
+                  description: Fills spec.providerID if it is empty. Kubernetes lets that be set once, so it is never withdrawn.
+                  type: string
+                  maxLength: 1024
+                policy:
+                  description: Always (the default) repairs other people's edits. Once sets a first value that others may change or remove.
+                  type: string
+                  enum: [Always, Once]
+                adopt:
+                  description: If true, an equal value that was on the Node before counts as nodemeta's, and goes when it is withdrawn.
+                  type: boolean
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodemetareports.nodemeta.io
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: nodemeta.io
+  scope: Cluster
+  names:
+    kind: NodeMetaReport
+    singular: nodemetareport
+    plural: nodemetareports
+    shortNames: [nmreport]
+    categories: [nodemeta]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Fields, type: integer, jsonPath: .status.fieldCount}
+        - {name: Platform, type: string, jsonPath: .status.platform}
+        - {name: Agent, type: string, jsonPath: .status.agent, priority: 1}
+        - {name: Detail, type: string, jsonPath: .status.detail}
+      schema:
+        openAPIV3Schema:
+          description: What the agent last found on the Node of the same name. `kubectl nodemeta status` shows it.
+          type: object
+          properties:
+            status:
+              description: Written by the agent whenever it changes.
+              type: object
+              x-kubernetes-map-type: atomic
+              properties:
+                state: {description: "Synced, Pending, Paused or Degraded.", type: string}
+                agent: {description: The agent's version., type: string}
+                platform: {description: "The provider, and the zone or region.", type: string}
+                fieldCount: {description: How many fields are listed., type: integer}
+                detail: {description: "The first problem, or what is pending.", type: string}
+                frozen: {description: "Why the agent may write nothing, if so.", type: string}
+                problems: {description: What makes the Node Degraded., type: array, items: {type: string}}
+                notes: {description: "What is worth knowing, but no fault.", type: array, items: {type: string}}
+                fields:
+                  description: Each field that a source declares, or that is about to be withdrawn.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      kind: {description: "label, annotation, taint or providerID.", type: string}
+                      key: {description: "The key; for a taint, KEY:EFFECT.", type: string}
+                      value: {description: "The declared value; null if it is to be absent, or is invalid.", type: string, nullable: true}
+                      state: {description: "Applied, Released, Pending, Held, Rejected or Contested.", type: string}
+                      source: {description: The source that wins., type: string}
+                      reason: {description: Why it is not Applied., type: string}
+                      file: {description: The file on the machine that declares it., type: string}
+                      live: {description: "What the Node has, where that differs.", type: string}
+                      was: {description: What comes back when it is withdrawn., type: string}
+                      shadows:
+                        description: The sources that lose, highest first.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            source: {description: The source's name., type: string}
+                            value: {description: What it declares., type: string, nullable: true}
+                sources:
+                  description: Each source that is present or has failed, and each rule that matches.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name: {description: The source's name., type: string}
+                      state: {description: read or failed., type: string}
+                      reason: {description: Why it has failed., type: string}
+                conditions:
+                  description: Synced and Fenced.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type: {description: The condition's name., type: string}
+                      status: {description: "True, False or Unknown.", type: string}
+                      reason: {description: "The cause, in one word.", type: string}
+                      message: {description: "The cause, for people.", type: string}
+                      lastTransitionTime: {description: When the status last changed., type: string, format: date-time}
+                inputs:
+                  description: The machine's readings and facts, and the agent's settings, from which the plugin plans. Its shape may change.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodemetarules.nodemeta.io
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: nodemeta.io
+  scope: Cluster
+  names:
+    kind: NodeMetaRule
+    singular: nodemetarule
+    plural: nodemetarules
+    shortNames: [nmrule]
+    categories: [nodemeta]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Nodes, type: string, jsonPath: .spec.nodes}
+        - {name: Priority, type: integer, jsonPath: .spec.priority}
+        - {name: Labels, type: string, jsonPath: .spec.labels, priority: 1}
+        - {name: Origin, type: string, jsonPath: '.metadata.annotations.nodemeta\.io/imported-from'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Labels, annotations and taints for a group of Nodes. A value may be a template over each machine's facts.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              description: Which Nodes, and what they are to have.
+              type: object
+              required: [nodes]
+              x-kubernetes-validations:
+                - rule: self.?allowEviction.orValue(false) || !has(self.taints) || self.taints.all(t, t.effect != 'NoExecute')
+                  message: "a NoExecute taint evicts running Pods; say allowEviction: true if that is meant"
+              properties:
+                nodes:
+                  description: The Nodes that this rule is for. All of names, labels and facts must match.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: >-
+                        self.?all.orValue(false) != (size(self.?names.orValue([])) + size(self.?facts.orValue({}))
+                        + size(self.?labels.matchLabels.orValue({})) + size(self.?labels.matchExpressions.orValue([])) > 0)
+                      message: "give names, labels or facts; or all: true and nothing else"
+                  properties:
+                    all:
+                      description: Every Node.
+                      type: boolean
+                    names:
+                      description: Names or globs, of which one must match.
+                      type: array
+                      minItems: 1
+                      maxItems: 5000
+                      items: {type: string, minLength: 1, maxLength: 1024}
+                    labels:
+                      description: A label selector. It does not see what this rule or a later one sets.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must have these values.
+                          type: object
+                          maxProperties: 100
+                          additionalProperties: {type: string, default: "", maxLength: 63}
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          maxItems: 100
+                          items:
+                            type: object
+                            required: [key, operator]
+                            x-kubernetes-validations:
+                              - rule: (self.operator in ['In', 'NotIn']) == (size(self.?values.orValue([])) > 0)
+                                message: In and NotIn need values, and Exists and DoesNotExist take none
+                            properties:
+                              key: {description: A label's key., type: string, maxLength: 317}
+                              operator:
+                                description: How the label must relate to the values.
+                                type: string
+                                enum: [In, NotIn, Exists, DoesNotExist]
+                              values:
+                                description: For In and NotIn.
+                                type: array
+                                maxItems: 1000
+                                items: {type: string, maxLength: 63}
+                    facts:
+                      description: Facts, each with a glob that its value must match. `kubectl nodemeta facts NODE` lists them.
+                      type: object
+                      maxProperties: 100
+                      additionalProperties: {type: string, default: "", maxLength: 1024}
+                priority:
+                  description: Of two rules the higher priority wins, and then the later name.
+                  type: integer
+                  default: 0
+                  minimum: -1000000
+                  maximum: 1000000
+                allowEviction:
+                  description: Must be true for a rule that sets a NoExecute taint.
+                  type: boolean
+                labels:
+                  description: Labels to set. Quote each value, and write "" for an empty one.
+                  type: object
+                  nullable: true
+                  maxProperties: 1000
+                  x-kubernetes-validations:
+                    - rule: self.all(k, k.matches('^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                      message: each key must be an optional DNS prefix and "/", then up to 63 letters, digits, "-", "_" and "."
+                  additionalProperties:
+                    type: string
+                    default: ""
+                    maxLength: 1024
+                    pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$|[{][{]'
+                annotations:
+                  description: Annotations to set.
+                  type: object
+                  nullable: true
+                  maxProperties: 1000
+                  x-kubernetes-validations:
+                    - rule: self.all(k, k.matches('^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                      message: each key must be an optional DNS prefix and "/", then up to 63 letters, digits, "-", "_" and "."
+                  additionalProperties:
+                    type: string
+                    default: ""
+                taints:
+                  description: Taints to set. A taint is identified by its key and its effect.
+                  type: array
+                  nullable: true
+                  maxItems: 1000
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [key, effect]
+                  items:
+                    type: object
+                    required: [key, effect]
+                    properties:
+                      key: {description: The taint's key., type: string, maxLength: 317, pattern: '^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                      effect: {description: The taint's effect., type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute]}
+                      value:
+                        description: The taint's value, if it has one.
+                        type: string
+                        maxLength: 1024
+                        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$|[{][{]'
+                absent:
+                  description: Fields to keep off the Node, whoever adds them.
+                  type: object
+                  nullable: true
+                  properties:
+                    labels:
+                      description: Keys of labels.
+                      type: array
+                      nullable: true
+                      maxItems: 1000
+                      items: {type: string, maxLength: 317, pattern: '^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                    annotations:
+                      description: Keys of annotations.
+                      type: array
+                      nullable: true
+                      maxItems: 1000
+                      items: {type: string, maxLength: 317, pattern: '^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                    taints:
+                      description: Taints, by key and effect.
+                      type: array
+                      nullable: true
+                      maxItems: 1000
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [key, effect]
+                      items:
+                        type: object
+                        required: [key, effect]
+                        properties:
+                          key: {description: The taint's key., type: string, maxLength: 317, pattern: '^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'}
+                          effect: {description: The taint's effect., type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute]}
+                providerID:
+                  description: Fills spec.providerID if it is empty. Kubernetes lets that be set once, so it is never withdrawn.
+                  type: string
+                  maxLength: 1024
+                  x-kubernetes-validations:
+                    - rule: self.contains('{{')
+                      message: must be a template, since no two Nodes may share a provider ID
+                policy:
+                  description: Always (the default) repairs other people's edits. Once sets a first value that others may change or remove.
+                  type: string
+                  enum: [Always, Once]
+                adopt:
+                  description: If true, an equal value that was on the Node before counts as nodemeta's, and goes when it is withdrawn.
+                  type: boolean
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodemeta-fence
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["", events.k8s.io, nodemeta.io]
+        apiVersions: ["*"]
+        operations: ["*"]
+        resources: [nodes, nodes/*, events, nodemetareports]
+  matchConditions:
+    - name: agent
+      expression: request.userInfo.username == 'system:serviceaccount:nodemeta-system:nodemeta-agent'
+  variables:
+    - name: own
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    - name: isNode
+      expression: request.resource.resource == 'nodes'
+    - name: versions
+      expression: "[dyn(object), dyn(oldObject)].filter(o, o != null)"
+    - name: allowed
+      expression: "[\"\"]"
+    - name: labelKeys
+      expression: '["node-role.kubernetes.io/control-plane","node-role.kubernetes.io/master","kubernetes.io/hostname","kubernetes.io/os","kubernetes.io/arch","beta.kubernetes.io/os","beta.kubernetes.io/arch","nodemeta.io/fence-probe"]'
+    - name: taintKeys
+      expression: '["node.kubernetes.io/not-ready","node.kubernetes.io/unreachable","node.kubernetes.io/unschedulable","node.kubernetes.io/memory-pressure","node.kubernetes.io/disk-pressure","node.kubernetes.io/pid-pressure","node.kubernetes.io/network-unavailable","node.kubernetes.io/out-of-service"]'
+    - name: labels
+      expression: variables.versions.map(o, o.metadata.?labels.orValue({}))
+    - name: guardedLabels
+      expression: >-
+        variables.labels.map(m, m.filter(k, !(k in variables.allowed)
+        && (k in variables.labelKeys || k.matches('^([^/]*[.])?node-restriction[.]kubernetes[.]io/'))))
+    - name: guardedTaints
+      expression: >-
+        variables.versions.map(o, o.spec.?taints.orValue([]).filter(t, t.key in variables.taintKeys && !(t.key in variables.allowed)))
+  validations:
+    - message: an agent may write only its own Node, its report, and Events about it
+      expression: >-
+        variables.own != '' && variables.versions.all(o, request.resource.resource == 'events'
+        ? (has(o.regarding) ? [o.regarding] : [o.involvedObject]).all(r, r.kind == 'Node' && r.name == variables.own)
+        : o.metadata.name == variables.own)
+    - message: an agent may change only labels, annotations, taints and an empty providerID
+      expression: >-
+        !variables.isNode || request.operation == 'UPDATE' && request.?subResource.orValue('') == '' && variables.versions.all(o,
+        o.spec.all(k, k in ['taints', 'providerID'] || dyn(object.spec)[?k] == dyn(oldObject.spec)[?k])
+        && o.metadata.all(k, k in ['labels', 'annotations', 'managedFields'] || dyn(object.metadata)[?k] == dyn(oldObject.metadata)[?k]))
+    - message: an agent may not change a protected label
+      expression: >-
+        !variables.isNode || variables.guardedLabels.all(keys, keys.all(k, variables.labels[0][?k] == variables.labels[1][?k]))
+    - message: an agent may not change a protected taint
+      expression: >-
+        !variables.isNode || variables.guardedTaints.all(taints, taints.all(t, t in variables.guardedTaints[0] && t in variables.guardedTaints[1]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodemeta-null-guard
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [nodemeta.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [nodemetarules, nodemetaoverrides]
+  variables:
+    - name: applied
+      expression: object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
+  validations:
+    - message: a key has no value, and kubectl would drop it; write "" for an empty value
+      expression: >-
+        !variables.applied.matches('"(labels|annotations|matchLabels|facts)":[{]("[^"]*":"([^"\\\\]|\\\\.)*",)*"[^"]*":null')
+    - message: a part of nodes is empty, and dropping it would select more Nodes; fill it in or remove it
+      expression: >-
+        !variables.applied.matches('"(names|facts|matchLabels|matchExpressions)":null|"nodes":[{]("facts":[{][^}]*[}],)?"labels":null')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodemeta-fence
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: nodemeta-fence
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodemeta-null-guard
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: nodemeta-null-guard
+  validationActions: [Deny]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nodemeta-agent
+  namespace: nodemeta-system
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodemeta-agent
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [nodemeta.io]
+    resources: [nodemetarules, nodemetaoverrides]
+    verbs: [list, watch]
+  # Some clusters ask for delete before a report's owner may change.
+  - apiGroups: [nodemeta.io]
+    resources: [nodemetareports]
+    verbs: [list, watch, create, patch, delete]
+  # To tell a deleted rule from a deleted CRD.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [nodemetarules.nodemeta.io, nodemetaoverrides.nodemeta.io]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodemeta-agent
+  namespace: default # Where Events about Nodes go.
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nodemeta-agent
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodemeta-agent}
+subjects:
+  - {kind: ServiceAccount, name: nodemeta-agent, namespace: nodemeta-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodemeta-agent
+  namespace: default
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodemeta-agent}
+subjects:
+  - {kind: ServiceAccount, name: nodemeta-agent, namespace: nodemeta-system}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nodemeta-agent
+  namespace: nodemeta-system
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: nodemeta
+      app.kubernetes.io/component: agent
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: nodemeta
+        app.kubernetes.io/component: agent
+    spec:
+      serviceAccountName: nodemeta-agent
+      priorityClassName: "system-node-critical"
+      hostNetwork: true # It has to work before the CNI does.
+      dnsPolicy: Default
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: agent
+          image: "localhost/nodemeta:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --node-name=$(NODE_NAME)
+            - --host-root=/host
+            - --listen=$(HOST_IP):9757
+            - --log-format=text
+            - --gate=nodemeta.io/uninitialized
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: HOST_IP
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+          ports:
+            - {name: metrics, containerPort: 9757}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          livenessProbe: # Only a stuck process fails this; a failed source or an API outage does not.
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 60
+            timeoutSeconds: 10
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 5m
+              memory: 64Mi
+          securityContext:
+            runAsUser: 0 # The distributions' files are root's alone.
+            readOnlyRootFilesystem: true
+            privileged: true
+          volumeMounts:
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+      volumes:
+        - name: host
+          hostPath: {path: /, type: Directory}
