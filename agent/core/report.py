@@ -10,6 +10,7 @@ from agent.core.fields import Field, Value
 from agent.core.inputs import TROUBLED, Block, Inputs, Settings, State
 from agent.core.plan import PAUSED, Plan
 from agent.core.readings import Reading
+from agent.core.resources import Listing
 from agent.core.text import cut
 
 _EXCERPT = 256  # Characters kept of a value that is not on the Node: an object must stay under etcd's 1.5 MiB.
@@ -68,8 +69,8 @@ class LocalInputs(Struct, omit_defaults=True, rename="camel"):
     readings: list[Reading] = []
     settings: Settings = Settings()
     blocks: dict[Field, Block] = {}
-    rule_definition: str = ""
-    override_definition: str = ""
+    rules: Listing[None] = field(default_factory=Listing)  # Without their items, which the plugin reads itself.
+    overrides: Listing[None] = field(default_factory=Listing)
 
 
 class Summary(Struct, omit_defaults=True, rename="camel"):
@@ -78,6 +79,7 @@ class Summary(Struct, omit_defaults=True, rename="camel"):
     platform: str = ""
     field_count: int = 0
     detail: str = ""
+    frozen: str = ""
     problems: list[str] = []
     notes: list[str] = []
     fields: list[FieldStatus] = []
@@ -137,6 +139,7 @@ def summarize(inputs: Inputs, plan: Plan, write_error: str = "") -> ReportStatus
         platform=", ".join(filter(None, (known.get("cloud.provider"), place))),
         field_count=len(statuses),
         detail=cut(problems[0], 300) + more if problems else "; ".join(waiting),
+        frozen=plan.frozen,
         problems=problems[:_MAX_PROBLEMS],
         notes=(waiting + plan.notes)[:_MAX_PROBLEMS],
         fields=statuses,
@@ -146,8 +149,8 @@ def summarize(inputs: Inputs, plan: Plan, write_error: str = "") -> ReportStatus
             [reading for reading in inputs.readings if reading.state != "absent" or reading.notes],
             inputs.settings,
             dict(inputs.blocks),
-            inputs.rules.definition,
-            inputs.overrides.definition,
+            Listing({}, inputs.rules.error, inputs.rules.definition),
+            Listing({}, inputs.overrides.error, inputs.overrides.definition),
         ),
     )
 

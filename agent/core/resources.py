@@ -143,7 +143,7 @@ class Override(Struct):
     spec: OverrideSpec = field(default_factory=OverrideSpec)
 
 
-class Listing(Struct, Generic[T]):
+class Listing(Struct, Generic[T], omit_defaults=True):
     """What is known of one resource's objects, by name."""
 
     items: Mapping[str, T] = {}
