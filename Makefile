@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST_FLAGS ?= -n 4
+
+.PHONY: demo test test-oldest lint e2e soak fuzz bench generate
+
+demo: .venv/lab ## Sample machines and their agents on a real API server
+	@$(BIN)/python -m tests.lab.demo
+
+test: .venv/dev ## Unit and integration tests
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+test-oldest: .venv/dev ## The integration tests on Kubernetes 1.30
+	KUBERNETES_VERSION=1.30 $(BIN)/pytest $(PYTEST_FLAGS) tests/integration -m 'not once'
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+e2e: .venv/dev ## The image on a real kubelet, and promtool. Needs root on Debian.
+	tests/e2e/run.sh
+
+soak: .venv/dev ## Crashes, outages and rivals, for some minutes
+	$(BIN)/python -m tests.soak $(ARGS)
+
+fuzz: .venv/dev ## The parsers and the planner, on far more seeds than `make test` takes
+	SEEDS=$(or $(SEEDS),1000) $(BIN)/pytest -n auto tests/unit/test_fuzz.py tests/unit/test_promises.py
+
+bench: .venv/dev ## Every command and the agent, each beside its peer
+	$(BIN)/python -m bench $(ARGS)
+
+generate: .venv/dev ## The plain manifests, the samples' expected results and the reference pages
+	$(BIN)/python -m tests.generated
+
+.venv/lab .venv/dev: pyproject.toml
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "Installing nodemeta into .venv ..."
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(@F)]'
+	@touch $@

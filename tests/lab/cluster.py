@@ -1,0 +1,309 @@
+"""A control plane with nodemeta installed, and machines whose agents run under the real RBAC and fence."""
+
+import json
+import shutil
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import urllib3
+import yaml
+
+from agent.core import fields
+from agent.core.formats import flags
+from agent.core.resources import NODES, OVERRIDES, REPORTS, RULES
+from tests.lab import ROOT, SAMPLES
+from tests.lab.control_plane import ControlPlane, Refused
+from tests.lab.processes import Process, free_port, until
+
+PODS = "/api/v1/namespaces/nodemeta-system/pods"
+EVENTS = "/api/v1/namespaces/default/events"
+AGENT = Path(sys.executable).with_name("nodemeta-agent")
+
+
+def taint(text):
+    field, value = flags.taint(text)
+    key, effect = fields.taint_parts(field)
+    return {"key": key, "effect": effect} | ({"value": value} if value else {})
+
+
+def taint_texts(node):
+    return {
+        fields.spell(fields.taint(t["key"], t["effect"]), t.get("value", "")) for t in node["spec"].get("taints", ())
+    }
+
+
+class Cluster(ControlPlane):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.machines = []
+        self._template = None
+
+    def __exit__(self, *error):
+        self.stop_agents()
+        super().__exit__(*error)
+
+    def install(self):
+        self.kubectl("apply", "-k", ROOT / "manifests")
+        self.await_installed()
+
+    def await_installed(self):
+        for collection in (RULES, OVERRIDES, REPORTS):
+            until(lambda collection=collection: self.get(collection))
+        # The fence admits nothing from a token that is bound to no Node, so a refusal shows that it has loaded.
+        probe = {"metadata": {"name": "probe"}, "involvedObject": {"kind": "Node", "name": "probe"}}
+        agent = {"Impersonate-User": "system:serviceaccount:nodemeta-system:nodemeta-agent"}
+        until(lambda: b"nodemeta-fence" in self.send("POST", f"{EVENTS}?dryRun=All", probe, headers=agent).data)
+
+    def stop_agents(self):
+        for machine in self.machines:
+            machine.stop()
+
+    def reset(self):
+        self.stop_agents()
+        self.machines.clear()
+        for collection in (RULES, OVERRIDES, REPORTS, NODES, EVENTS, PODS):
+            self.send("DELETE", collection, {"gracePeriodSeconds": 0})
+
+    def machine(self, name="node-1", sample=None, files=(), *, start=True, flags=(), **node):
+        machine = Machine(self, name, sample)
+        for path, content in dict(files).items():
+            machine.write(path, content)
+        machine.register(**node)
+        if start:
+            machine.start(*flags).settle()
+        return machine
+
+    def agent_token(self, node):
+        """Creates the Node's Pod from the DaemonSet's template, marks it ready, and returns a token bound to it."""
+        if not self._template:
+            daemon_set = self.get("/apis/apps/v1/namespaces/nodemeta-system/daemonsets/nodemeta-agent")
+            self._template = daemon_set["spec"]["template"]
+        name = f"nodemeta-agent-{node}"
+        pod = {
+            "metadata": self._template["metadata"] | {"name": name},
+            "spec": self._template["spec"] | {"nodeName": node},
+        }
+        self.send("POST", PODS, pod)
+        self.mark_ready(node, True)
+        request = {
+            "spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": name}, "expirationSeconds": 86400}
+        }
+        path = "/api/v1/namespaces/nodemeta-system/serviceaccounts/nodemeta-agent/token"
+        return self.request("POST", path, request)["status"]["token"]
+
+    def mark_ready(self, node, ready):
+        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
+        self.request("PATCH", f"{PODS}/nodemeta-agent-{node}/status", {"status": status})
+
+    def rule(self, name, nodes=None, **spec):
+        body = {"apiVersion": "nodemeta.io/v1alpha1", "kind": "NodeMetaRule", "metadata": {"name": name}}
+        body["spec"] = {"nodes": nodes or {"all": True}, **spec}
+        self.request(
+            "PATCH",
+            f"{RULES}/{name}?fieldManager=lab&force=true",
+            body,
+            headers={"Content-Type": "application/apply-patch+yaml"},
+        )
+
+    def rule_names(self):
+        return {rule["metadata"]["name"] for rule in self.get(RULES)["items"]}
+
+    def grant(self, resource, verbs):
+        """Change what the agents may do with one resource. `install` undoes it."""
+        path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/nodemeta-agent"
+        rules = [
+            rule | {"resources": [r for r in rule["resources"] if r != resource]} for rule in self.get(path)["rules"]
+        ]
+        rules += [
+            {"apiGroups": ["" if resource == "nodes" else "nodemeta.io"], "resources": [resource], "verbs": verbs}
+        ] * bool(verbs)
+        self.request("PATCH", path, {"rules": [rule for rule in rules if rule["resources"]]})
+
+
+class Machine:
+    """A host root, a Node, and an agent."""
+
+    def __init__(self, cluster, name, sample=None):
+        self.cluster, self.name, self.path = cluster, name, f"{NODES}/{name}"
+        self.directory = cluster.directory / f"{name}-{uuid.uuid4().hex[:6]}"
+        self.root, self.uuid = self.directory / "host", str(uuid.uuid4())
+        if sample:
+            shutil.copytree(SAMPLES / "hosts" / sample, self.root, symlinks=True)
+        (self.root / "etc").mkdir(parents=True, exist_ok=True)
+        self.agent = self.port = None
+        cluster.machines.append(self)
+
+    def file(self, path):
+        return self.root / path.lstrip("/")
+
+    def write(self, path, content):
+        """A bare name is a drop-in file."""
+        file = self.file(path if "/" in path else f"/etc/nodemeta/{path}")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(content if isinstance(content, str) else yaml.safe_dump(content))
+        return file
+
+    def edit(self, path, old, new):
+        text = self.file(path).read_text()
+        assert old in text
+        self.write(path, text.replace(old, new))
+
+    def register(self, labels=(), annotations=(), taints=(), provider_id=None, status=()):
+        """As the kubelet would."""
+        metadata = {"name": self.name, "labels": dict(labels), "annotations": dict(annotations)}
+        status = dict(status)
+        status["nodeInfo"] = status.get("nodeInfo", {}) | {"systemUUID": self.uuid}
+        spec = {"taints": [taint(each) for each in taints], "providerID": provider_id}
+        self.cluster.request(
+            "POST", f"{NODES}?fieldManager=kubelet", {"metadata": metadata, "spec": spec, "status": status}
+        )
+
+    def reregister(self, **node):
+        self.cluster.request("DELETE", self.path)
+        self.register(**node)
+
+    def write_token(self, token=None):
+        (self.directory / "token.new").write_text(token or self.cluster.agent_token(self.name))
+        (self.directory / "token.new").replace(self.directory / "token")
+
+    def start(self, *flags, via=None, program=(AGENT,)):
+        """As in a Pod. `via` is the host and port of a proxy."""
+        shutil.copy(self.cluster.ca, self.directory)
+        self.write_token()
+        self.port = free_port()
+        host, port = via or ("127.0.0.1", self.cluster.port)
+        env = self.cluster.env | {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": str(port)}
+        command = [
+            *program,
+            "run",
+            f"--node-name={self.name}",
+            f"--host-root={self.root}",
+            f"--listen=127.0.0.1:{self.port}",
+        ]
+        self.agent = Process(
+            [*command, f"--service-account={self.directory}", *flags], self.directory / "agent.log", env
+        )
+        return self
+
+    def stop(self):
+        if self.agent:
+            self.agent.stop()
+
+    def restart(self):
+        self.agent.stop()
+        self.agent.start()
+        return self.settle()
+
+    def settle(self):
+        """Until the agent has planned, proven the fence, and reported on this Node."""
+        self.until(
+            lambda: self.metric("nodemeta_reconciles_total", result="ok") and self.metric("nodemeta_fenced") in (0, 1)
+        )
+        self.until(
+            lambda: (
+                self.report
+                and self.stored_report["metadata"]["ownerReferences"][0]["uid"] == self.node["metadata"]["uid"]
+            )
+        )
+        return self
+
+    def sync(self):
+        """Until the agent has planned from the files as they are now. Use it before asserting that nothing happened."""
+        mark = uuid.uuid4().hex
+        self.write("/var/lib/nodemeta/sync.yaml", {"annotations": {"lab/sync": mark}})
+        self.until(lambda: self.field("lab/sync").get("value") == mark)
+
+    def until(self, condition, timeout=30):
+        return until(
+            condition,
+            timeout,
+            lambda: f"\n{json.dumps(self.node)}\n{json.dumps(self.report)}\n{self.agent and self.agent.log}",
+        )
+
+    def http(self, path):
+        with suppress(urllib3.exceptions.HTTPError):
+            return urllib3.request("GET", f"http://127.0.0.1:{self.port}{path}", retries=False, timeout=5)
+
+    def metric(self, name, **labels):
+        series = name + "".join(f'{{{key}="{value}"}}' for key, value in labels.items())
+        lines = response.data.decode().splitlines() if (response := self.http("/metrics")) else ()
+        return next((float(line.split()[-1]) for line in lines if line.startswith(f"{series} ")), None)
+
+    def patch(self, body, manager="somebody"):
+        return self.cluster.request("PATCH", f"{self.path}?fieldManager={manager}", body)
+
+    def label(self, labels, manager="somebody"):
+        return self.patch({"metadata": {"labels": labels}}, manager)
+
+    def change_taints(self, add=(), remove=()):
+        while True:
+            node = self.node
+            taints = [each for each in node["spec"].get("taints", ()) if each["key"] not in remove] + [
+                taint(each) for each in add
+            ]
+            try:
+                return self.patch(
+                    {"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}}
+                )
+            except Refused as error:
+                if error.status != 409:
+                    raise
+
+    @property
+    def node(self):
+        return self.cluster.get(self.path)
+
+    @property
+    def version(self):
+        return self.node["metadata"]["resourceVersion"]
+
+    @property
+    def labels(self):
+        return self.node["metadata"].get("labels", {})
+
+    @property
+    def annotations(self):
+        found = self.node["metadata"].get("annotations", {})
+        return {key: value for key, value in found.items() if key not in (fields.LEDGER_KEY, "lab/sync")}
+
+    @property
+    def taints(self):
+        return taint_texts(self.node)
+
+    @property
+    def stored_report(self):
+        return self.cluster.get(f"{REPORTS}/{self.name}")
+
+    @property
+    def report(self):
+        return (self.stored_report or {}).get("status", {})
+
+    @property
+    def problems(self):
+        return "\n".join(self.report.get("problems", ()))
+
+    def field(self, key):
+        return next((each for each in self.report.get("fields", ()) if each["key"] == key), {})
+
+    def await_state(self, key, state):
+        return self.until(lambda: (found := self.field(key)).get("state") == state and found)
+
+    @property
+    def events(self):
+        return [each for each in self.cluster.get(EVENTS)["items"] if each["involvedObject"]["name"] == self.name]
+
+    def history(self, since):
+        """Every version of the Node after `since`, up to now."""
+        last = self.version
+        if last == since:
+            return []
+        query = f"watch=true&fieldSelector=metadata.name={self.name}&resourceVersion={since}&timeoutSeconds=20"
+        versions = []
+        with self.cluster.send("GET", f"{NODES}?{query}", preload_content=False) as stream:
+            for line in stream:
+                versions.append(json.loads(line)["object"])
+                if versions[-1]["metadata"]["resourceVersion"] == last:
+                    return versions
+        raise AssertionError("the watch ended early")
