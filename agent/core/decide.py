@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from agent.core import fields
 from agent.core.fields import Field, Value
 from agent.core.inputs import Block, Settings, State
-from agent.core.ledger import Claim, Entry, Source, digest
+from agent.core.ledger import NEVER_VALID, Claim, Entry, Source, digest
 from agent.core.owners import TALOS
 from agent.core.protected import PROTECTED, is_adoptable, is_protected
 from agent.core.readings import Declaration
@@ -129,7 +129,7 @@ def _claim(offer: Offer, entry: Entry, adopted: bool, context: Context) -> Claim
     if before and before.source.definition and not source.definition:
         source = replace(source, definition=before.source.definition)
     if declared.error or offer.unknown:
-        return replace(before, source=source) if before else Claim(source, "?", declared.once)
+        return replace(before, source=source) if before else Claim(source, NEVER_VALID, declared.once)
     value = digest(declared.value)
     if before and (before.digest, before.once) == (value, declared.once):
         released = before.released

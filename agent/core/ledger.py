@@ -10,6 +10,7 @@ from agent.core.fields import LEDGER_KEY, Field, Value
 
 VERSION = 1
 MAX_BYTES = 128 * 1024
+NEVER_VALID = "?"  # In place of the digest of a declaration that has not had a usable value yet.
 
 
 class LedgerError(Exception):

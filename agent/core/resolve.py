@@ -9,7 +9,7 @@ from agent.core.decide import Context, Decision, Offer, decide
 from agent.core.facts import Facts, Hidden
 from agent.core.fields import Field, Value
 from agent.core.inputs import Inputs, State
-from agent.core.ledger import Claim, Ledger, Source, digest
+from agent.core.ledger import NEVER_VALID, Claim, Ledger, Source, digest
 from agent.core.owners import owners, talos_removals
 from agent.core.readings import FILE_PREFIX, Declaration, Reading
 from agent.core.resources import MAX_RULES, OVERRIDE, RULE_PREFIX, OverrideSpec, Rule
@@ -150,7 +150,7 @@ class Resolution:
         live, entry, offers = self._node.values.get(field), self._ledger.fields.get(field), self.offers.get(field, ())
         if not entry and not offers:
             return live
-        before = live
+        before, written = live, entry.wrote if entry else digest(live)
         if entry and (earlier := tuple(c for c in entry.claims if not self._is_later(c))) != entry.claims:
             # Rewind to before those rules wrote. A deletion empties `was`, and any other edit is a stray.
             deleted = live is None and entry.wrote != digest(None)
@@ -159,14 +159,17 @@ class Resolution:
                 entry, claims=earlier, wrote=digest(before), was=before, adopted=bool(earlier and entry.adopted)
             )
         decision = decide(field, before, entry, offers, self.context)
-        if decision.state in (State.HELD, State.PENDING) and decision.entry:
-            top = decision.entry.claims[-1]
-            if top.released:
-                return before
-            if top.digest != digest(live):
-                raise Unknown(f"it selects on a label of {decision.source}", passing=decision.state == State.PENDING)
+        if decision.state in (None, State.APPLIED, State.RELEASED) or not decision.entry or not decision.entry.claims:
+            return decision.target
+        # It is left as it is, and that may be what a later rule once wrote.
+        top, was = decision.entry.claims[-1], decision.entry.was
+        if top.released or top.digest == NEVER_VALID:
+            return was
+        if top.digest == digest(live):
             return live
-        return decision.target
+        if decision.state in (State.REJECTED, State.CONTESTED) and (was == live or written != digest(live)):
+            return live
+        raise Unknown(f"it selects on a label of {decision.source}", passing=decision.state == State.PENDING)
 
     def _is_later(self, claim: Claim) -> bool:
         if not claim.source.name.startswith(RULE_PREFIX):

@@ -1,0 +1,1 @@
+node-label: example.com/ignored=flag

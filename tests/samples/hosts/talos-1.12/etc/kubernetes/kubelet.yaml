@@ -1,0 +1,3 @@
+kind: KubeletConfiguration
+registerWithTaints:
+  - {key: example.com/warming-up, effect: NoSchedule}

@@ -1,0 +1,3 @@
+labels:
+  example.com/site: ams1
+  node-role.kubernetes.io/worker:

@@ -1,0 +1,190 @@
+"""Each parser that we wrote, on mutations of good input: it gives a value or its own error, and nothing else."""
+
+import random
+import shlex
+from contextlib import suppress
+
+import msgspec
+import pytest
+import yaml
+
+from agent.core import fields, ledger, templates
+from agent.core.formats import dropin, flags, systemd
+from agent.core.inputs import Inputs
+from agent.core.plan import outcome
+from agent.core.readings import SourceError
+from agent.core.text import printable
+from agent.sources import provider_id
+from agent.talos import wire
+from kubectl_nodemeta import importers, terminal
+from kubectl_nodemeta.errors import Failure
+from kubectl_nodemeta.importers import rules
+from tests.generated import HOSTS
+from tests.lab import SAMPLES
+from tests.unit.world import SEEDS, World
+
+pytestmark = pytest.mark.parametrize("seed", SEEDS)
+
+PIECES = (
+    *"{}[]()'\"\\,:=-|~&*#$%/ \t\n\r\x00\x1b\u202eé😀",
+    *(
+        "{{",
+        "}}",
+        "null",
+        "1e9",
+        "\\x",
+        "\\ud800",
+        "\\N{",
+        "<<: ",
+        "- ",
+        "? ",
+        "9" * 30,
+        "[]",
+        "{}",
+        "omit",
+        " if ",
+        "|default(",
+    ),
+)
+
+
+def mutate(chance, text):
+    for _ in range(chance.randint(1, 4)):
+        start = chance.randrange(len(text) + 1)
+        end = start + chance.choice((0, 0, 1, 1, 5, 30))
+        other = chance.randrange(len(text) + 1)
+        text = text[:start] + chance.choice((*PIECES, "", "", text[other : other + 20])) + text[end:]
+    return text
+
+
+def reshape(chance, value):
+    """The same document with some part of another shape."""
+    if chance.random() < 0.03:
+        return chance.choice([None, "x", [], ["x"], [["x"]], {}, {"x": "y"}, [{"x": {}}], [None]])
+    if isinstance(value, dict):
+        return {key: reshape(chance, item) for key, item in value.items()}
+    return [reshape(chance, item) for item in value] if isinstance(value, list) else value
+
+
+def mutations(seed, text, count=300):
+    chance = random.Random(seed)
+    return (mutate(chance, text) for _ in range(count))
+
+
+def noise(chance):
+    return "".join(chance.choices((*PIECES, "a", "y", "no", "0o7", "1_0"), k=chance.randint(0, 6)))
+
+
+def test_flags_and_taints_spell_back_to_themselves(seed):
+    for text in mutations(seed, "example.com/a=1:NoSchedule,b:NoExecute,c=:PreferNoSchedule,d=2"):
+        for parse in (flags.labels, flags.taints):
+            for field, value in parse(text):
+                if not (fields.key_error(field) or fields.value_error(field, value)):
+                    assert parse(fields.spell(field, value)) == [(field, value)]
+
+
+def test_unit_words_agree_with_the_shell_where_there_are_no_escapes(seed):
+    for text in mutations(seed, """/kubelet --a="b c" 'd e'f "" --g=h"""):
+        with suppress(SourceError):
+            words = systemd.words(text)
+            assert "\\" in text or words == shlex.split(text)
+
+
+def test_units_and_environment_files(seed):
+    for text in mutations(seed, '[Service]\nA=\'b\nc\' "d\\""\n# e\nExecStart=f \\\n g\nH=i j\\\nk\n'):
+        assert all("\n" not in value and line > 0 for _, value, line in systemd.service_settings(text))
+        with suppress(SourceError):
+            assert all(name in text for name in systemd.environment(text))
+
+
+def test_provider_ids_give_only_what_they_hold(seed):
+    for shape in ("aws:///us-west-2a/i-0abc", "openstack://r1/u", "scaleway://instance/fr-par-1/u", "gce://p/a-b-c/n"):
+        for text in mutations(seed, shape, 100):
+            assert all(value in text for name, value in provider_id.parse(text).items() if name != "cloud.provider")
+
+
+def test_templates(seed):
+    template = "x{{ a.b['c'] | default('d') | replace('d', 'e') ~ 1 if a == 'f' or not b in ['g'] else omit | label }}"
+    for text in mutations(seed, template):
+        with suppress(templates.TemplateError):
+            assert len((templates.render(text, {"a": "f", "b": "h"}.get) or "").encode()) < 10_000
+
+
+def test_escaped_text_stays_text(seed):
+    chance = random.Random(seed)
+    for text in (noise(chance) for _ in range(300)):
+        assert templates.render(templates.escape(text), {}.get) == text
+
+
+def test_printed_yaml_reads_back_and_holds_no_control_character(seed):
+    chance = random.Random(seed)
+    values = {f"k{number}": noise(chance) for number in range(300)}
+    text = terminal.to_yaml([values])
+    assert yaml.safe_load(text) == values
+    assert text.replace("\n", "").isprintable()
+    assert all(printable(value).isprintable() for value in values.values())
+
+
+def test_a_damaged_ledger_is_refused_or_planned_from(seed):
+    world = World({"label:a": "0"})
+    world.source("kubelet", {"label:a": "0", "taint:t:NoSchedule": ""})
+    world.rule("r", labels={"a": "1"})
+    world.rest()
+    chance, good = random.Random(seed), world.node.ledger_text
+    reshaped = (msgspec.json.encode(reshape(chance, msgspec.json.decode(good))).decode() for _ in range(100))
+    for text in (*mutations(seed, good), *reshaped):
+        node = world.node.after({f"annotation:{fields.LEDGER_KEY}": text})
+        _, plan = outcome(Inputs(node, list(world.readings.values()), world.rules))
+        assert not plan.writes
+        with suppress(ledger.LedgerError):
+            assert ledger.decode(ledger.encode(decoded := ledger.decode(text))).fields == decoded.fields
+
+
+def test_drop_in_files(seed):
+    good = "labels: &l {a: '1'}\nannotations:\n  <<: *l\ntaints: [b:NoSchedule, {key: c, effect: NoExecute}]\nabsent: {labels: [d]}\n"
+    for text in mutations(seed, good):
+        with suppress(SourceError):
+            assert all(each.error or not fields.key_error(each.field) for each in dropin.parse(text.encode()))
+
+
+def test_protocol_buffers(seed):
+    good = wire.encode((1, wire.encode((3, "name"))), (2, 300)).decode("latin-1")
+    assert wire.Message(good.encode("latin-1")).number(2) == 300
+    for text in mutations(seed, good):
+        with suppress(ValueError):
+            assert wire.Message(text.encode("latin-1", "replace")).message(1).number(9) >= 0
+
+
+def test_no_broken_machine_trips_a_bug(seed, host):
+    chance = random.Random(seed)
+    root = HOSTS[seed % len(HOSTS)]
+    host(sample=root.name)
+    files = {
+        f"/{path.relative_to(root)}": path.read_text()
+        for path in sorted(root.rglob("*"))
+        if path.is_file() and not path.is_symlink()
+    }
+    for _ in range(40):
+        found = host({name: mutate(chance, text) for name, text in files.items()}, tags=["*"])
+        assert "please report" not in str(found["problems"])
+
+
+def test_no_broken_import_trips_a_bug(seed, tmp_path):
+    chance, path = random.Random(seed), tmp_path / "input.yaml"
+    for sample in sorted([*(SAMPLES / "provisioners").iterdir(), *(SAMPLES / "talos").iterdir()]):
+        text = sample.read_text()
+        documents = list(yaml.load_all(text, yaml.CBaseLoader))
+        for _ in range(6):
+            path.write_text(
+                chance.choice(
+                    [
+                        mutate(chance, text),
+                        yaml.dump_all([reshape(chance, each) for each in documents], Dumper=yaml.CDumper),
+                    ]
+                )
+            )
+            with suppress(Failure):
+                found = importers.from_files(
+                    [str(path)], importers.Choices(chance.random() < 0.5, ["n"] * ("config" in sample.name))
+                )
+                assert all(rule.spec.adopt for rule in rules.make(found, None, allow_eviction=False))

@@ -1,0 +1,136 @@
+"""Files as people really save them, and files past the limits."""
+
+import json
+import os
+import resource
+import subprocess
+
+import pytest
+import yaml
+
+from tests.generated import HOSTS
+from tests.lab.cluster import AGENT
+
+CLEAN = "labels:\n  a: '1'\n  b: x\ntaints:\n  - t=v:NoSchedule\n"
+RKE2 = "/etc/rancher/rke2/config.yaml"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-16"),
+        f"%YAML 1.1\n---\n# Note\n{CLEAN}...\n---\n",
+        "labels: {a: 1}\n---\nlabels: {b: x}\ntaints: [{key: t, value: v, effect: NoSchedule}]",
+        "annotations:\nabsent:\nproviderID:\n" + CLEAN + "  -\n",
+        "labels:\n  <<: [&one {a: 1, b: lost}, *one]\n  b: x\ntaints: [t=v:NoSchedule]",
+        json.dumps(yaml.safe_load(CLEAN), indent="\t"),
+    ],
+)
+def test_a_drop_in_file_means_the_same_however_it_is_saved(host, content):
+    found = host({"a.yaml": content})
+    assert (found["labels"], found["problems"]) == ({"a": "1", "b": "x"}, [])
+    assert found["taints"] == [{"key": "t", "value": "v", "effect": "NoSchedule"}]
+
+
+@pytest.mark.parametrize("root", HOSTS, ids=lambda root: root.name)
+def test_a_machine_means_the_same_with_crlf_and_byte_order_marks(host, root):
+    clean = host(sample=root.name)
+    files = [path for path in root.rglob("*") if path.is_file() and not path.is_symlink()]
+    assert (
+        host({f"/{path.relative_to(root)}": "\ufeff" + path.read_text().replace("\n", "\r\n") for path in files})
+        == clean
+    )
+
+
+def test_f8_scalars_are_taken_as_typed(host):
+    found = host({"a.yaml": "labels: {a: true, b: 010, c: 1.10, d: no, e: , f: 2027-01-01, g: ~, h: 'null', 7: 1e3}"})
+    assert found["labels"] == {
+        "a": "true",
+        "b": "010",
+        "c": "1.10",
+        "d": "no",
+        "e": "",
+        "f": "2027-01-01",
+        "g": "",
+        "h": "null",
+        "7": "1e3",
+    }
+
+
+def test_json_escapes_for_emoji(host):
+    assert host({"a.json": json.dumps({"annotations": {"a": "ok 😀"}})})["annotations"] == {"a": "ok 😀"}
+
+
+def test_an_editors_leftovers_are_not_read(host):
+    leftovers = dict.fromkeys(
+        [".a.yaml.swp", "a.yaml~", "#a.yaml#", ".#a.yaml", "a.yaml.bak", "a.yaml.dpkg-old", "4913"], "labels: {old: 1}"
+    )
+    assert host({"a.yaml": "labels: {a: 1}", **leftovers})["labels"] == {"a": "1"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("labels:\n  a: 1\n  a: 2", "line 3: a duplicate key, first used on line 2"),
+        ("\nlables: {a: 1}", "line 2: unknown key `lables`; did you mean `labels`?"),
+        ("labels:\n  a: 1\n\tb: 2", "line 3: a tab is used for indentation"),
+        ("labels: [a=1]", "line 1: `labels` must be a mapping"),
+        ("labels:\n  a: {{ tags.a }}", "line 2: a key must be text; quote a value that starts with {{"),
+        ("taints:\n  - {key: a, efect: NoSchedule}", "line 2: unknown key `efect`"),
+        ("annotations:\n  a: [1, 2]", "line 2: the value is a list or a mapping; quote it"),
+        ("policy: once", "line 1: `policy` must be Always or Once"),
+        ("labels: {a: 1}\n---\nlabels: {a: 2}", "line 3: this document and an earlier one"),
+        ("labels: {a: 1}\nabsent: {labels: [a]}", "declared twice"),
+        (b"labels:\n  a: caf\xe9\n", "line 2: it is not UTF-8"),
+    ],
+)
+def test_what_is_ambiguous_is_named_with_its_file_and_line(host, content, message):
+    (problem,) = host({"a.yaml": content})["problems"]
+    assert "/etc/nodemeta/a.yaml" in problem
+    assert message in problem
+
+
+BOMB = "a0: &a0 [x,x,x,x,x,x,x,x,x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9))
+HOSTILE = {
+    "deep.yaml": ("- " * 30_000, "32 levels"),
+    "bomb.yaml": (BOMB, "50,000 values"),
+    "cycle.yaml": ("labels: &a {b: *a}", "alias"),
+    "wide.yaml": ("[" + "a," * 500_000 + "]", "50,000 values"),
+    "large.yaml": ("#" * (2 << 20), "1 MiB"),
+    "many.yaml": ("labels:\n" + "".join(f"  k{n}: v\n" for n in range(1001)), "1,000 fields"),
+    "copies.yaml": (
+        f"annotations:\n  a: &a {'x' * 250_000}\n" + "".join(f"  k{n}: *a\n" for n in range(900)),
+        "50,000 values",
+    ),
+    "filters.yaml": ("labels: {filters: '{{ a" + "|d" * 240 + " }}'}", "template"),
+    "growth.yaml": ("annotations: {growth: \"{{ 'aaaaaaaa'" + "|replace('a','aaaaaaaaaaaa')" * 9 + ' }}"}', "8,192"),
+    "parens.yaml": ("labels: {parens: '{{ " + "(" * 200 + "a" + ")" * 200 + " }}'}", "nested"),
+    "/run/cloud-init/instance-data.json": ("[" * 500_000, "32 levels"),
+    RKE2: (BOMB, "50,000 values"),
+    "/etc/systemd/system/kubelet.service": (
+        f"[Service]\nEnvironment=A={'a' * 400_000}\nExecStart=k {'${A}' * 100_000}",
+        "1 MiB",
+    ),
+}
+
+
+def test_f27_input_past_a_limit_fails_by_name_and_within_128_mb(host, tmp_path):
+    host({"good.yaml": "labels: {good: yes}"} | {name: content for name, (content, _) in HOSTILE.items()})
+    os.mkfifo(tmp_path / "etc/nodemeta/fifo.yaml")
+    result = subprocess.run(
+        [AGENT, "inspect", "--host-root", tmp_path, "-o", "json"],
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (128 << 20, 128 << 20)),
+    )
+    found = json.loads(result.stdout)
+    assert (result.returncode, found["labels"]) == (1, {"good": "yes"})
+    for name, (_, cause) in (HOSTILE | {"fifo.yaml": ("", "not a regular file")}).items():
+        assert any(name in problem and cause in problem for problem in found["problems"]), name
+
+
+def test_over_a_thousand_drop_in_files_fail_their_directory_only(host):
+    found = host({f"{n}.yaml": "" for n in range(1001)} | {"/var/lib/nodemeta/a.yaml": "labels: {a: 1}"})
+    assert found["labels"] == {"a": "1"}
+    assert "1,000 drop-in files" in found["problems"][0]
