@@ -1,7 +1,6 @@
 """The command line of `kubectl nodemeta`."""
 
 import gc
-import re
 import signal
 import sys
 
@@ -50,10 +49,8 @@ for _command in (
 
 
 def run(arguments: list[str]) -> int:
-    # kubectl's spellings of flags that take no value here.
-    arguments = [re.sub(r"^(--dry-run)=(client|server)$|^(--[-a-z]+)=true$", _bare, word) for word in arguments]
     try:
-        return cli.main(arguments, NAME, standalone_mode=False) or 0
+        return cli.main([part for word in arguments for part in _for_click(word)], NAME, standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         return 0
@@ -70,9 +67,13 @@ def run(arguments: list[str]) -> int:
         return 130
 
 
-def _bare(found: re.Match[str]) -> str:
+def _for_click(word: str) -> list[str]:
+    """kubectl also takes `-o=json`, `--all=true` and `--dry-run=client`."""
+    flag, equals, value = word.partition("=")
+    if equals and flag in ("-f", "-l", "-n", "-o", "-s"):
+        return [flag, value]
     switches = ("--all", "--dry-run", "--insecure-skip-tls-verify", "--overwrite", "--prune")
-    return flag if (flag := found[1] or found[3]) in switches else found[0]
+    return [flag if flag in switches and value in ("true", "client", "server") else word]
 
 
 def main() -> None:

@@ -26,7 +26,13 @@ def write(
     """Create the object, or replace the whole spec of `old`. Fails with 409 if someone else was quicker."""
     path = f"{collection}/{new.name}"
     if old is None:
-        # RBAC can limit an apply to certain names, but not a POST. No object has version 1, so this only creates.
+        try:
+            body = manifest(collection, ObjectMeta(new.name, annotations=new.annotations), spec)
+            return client.request("POST", collection, body, _query(dry_run))
+        except ApiFailure as error:
+            if error.status != 403:
+                raise
+        # RBAC can allow an apply for certain names, but not a POST. No object has version 1, so this only creates.
         metadata = ObjectMeta(new.name, resource_version="1", annotations=new.annotations)
         return apply(client, path, manifest(collection, metadata, spec), dry_run=dry_run)
     patch = [

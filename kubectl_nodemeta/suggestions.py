@@ -33,7 +33,7 @@ def _nodes(client: Client, context: click.Context) -> list[str]:
 
 def _keys(client: Client, context: click.Context, kind: str) -> list[str]:
     """For `unset` those in the override, and for `set` all that are managed."""
-    if not (words := context.params.get("words")):
+    if not (words := context.params.get("words") or context.args):  # While a flag lacks its value, they are unparsed.
         return []
     node = words[0].partition(",")[0]
     if context.command.name == "unset":

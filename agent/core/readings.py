@@ -65,7 +65,7 @@ class Reading(Struct, omit_defaults=True, rename="camel"):
     facts: dict[str, str] = {}
     hidden: list[str] = []  # Facts that exist, but whose values stay on the machine.
     gives: tuple[str, ...] = ()  # On failure: the prefixes of the facts that are now unknown.
-    sights: list[str] = []  # A registration source's marks for the ledger; a new first one means first sight.
+    sights: list[str] = []  # A registration source's marks for the ledger: NAME, or NAME/PART.
     blind: list[Literal["upheld", "registered"]] = []  # Sorts of declaration that this reading cannot see.
     provider_id: str = ""  # As configured for the kubelet. It is compared, never written.
     notes: list[str] = []

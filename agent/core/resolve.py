@@ -85,7 +85,7 @@ class Resolution:
         if reading.name == "talos" and "upheld" not in reading.blind:
             declared = {each.field for each in declarations}
             declarations = declarations + talos_removals(self._node, self.context.owners, declared)
-        first_sight = bool(reading.sights) and reading.sights[0] not in self._ledger.seen
+        first_sight = bool(reading.sights) and all(each.partition("/")[0] != reading.name for each in self._ledger.seen)
         self._take(Source(reading.rank, reading.name), declarations, first_sight)
 
     def _take(self, source: Source, declarations: list[Declaration], first_sight: bool = False) -> None:
