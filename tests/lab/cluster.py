@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import urllib3
@@ -19,6 +19,7 @@ from tests.lab.processes import Process, free_port, until
 
 PODS = "/api/v1/namespaces/nodemeta-system/pods"
 EVENTS = "/api/v1/namespaces/default/events"
+AGENT_USER = "system:serviceaccount:nodemeta-system:nodemeta-agent"
 AGENT = Path(sys.executable).with_name("nodemeta-agent")
 
 
@@ -53,7 +54,7 @@ class Cluster(ControlPlane):
             until(lambda collection=collection: self.get(collection))
         # The fence admits nothing from a token that is bound to no Node, so a refusal shows that it has loaded.
         probe = {"metadata": {"name": "probe"}, "involvedObject": {"kind": "Node", "name": "probe"}}
-        agent = {"Impersonate-User": "system:serviceaccount:nodemeta-system:nodemeta-agent"}
+        agent = {"Impersonate-User": AGENT_USER}
         until(lambda: b"nodemeta-fence" in self.send("POST", f"{EVENTS}?dryRun=All", probe, headers=agent).data)
 
     def stop_agents(self):
@@ -66,13 +67,13 @@ class Cluster(ControlPlane):
         for collection in (RULES, OVERRIDES, REPORTS, NODES, EVENTS, PODS):
             self.send("DELETE", collection, {"gracePeriodSeconds": 0})
 
-    def machine(self, name="node-1", sample=None, files=(), *, start=True, flags=(), **node):
+    def machine(self, name="node-1", sample=None, files=(), *, start=True, flags=(), via=None, **node):
         machine = Machine(self, name, sample)
         for path, content in dict(files).items():
             machine.write(path, content)
         machine.register(**node)
         if start:
-            machine.start(*flags).settle()
+            machine.start(*flags, via=via).settle()
         return machine
 
     def agent_token(self, node):
@@ -100,9 +101,21 @@ class Cluster(ControlPlane):
     def rule(self, name, nodes=None, **spec):
         body = {"apiVersion": "nodemeta.io/v1alpha1", "kind": "NodeMetaRule", "metadata": {"name": name}}
         body["spec"] = {"nodes": nodes or {"all": True}, **spec}
+        self._apply(f"{RULES}/{name}", body)
+
+    def override(self, name, **spec):
+        body = {
+            "apiVersion": "nodemeta.io/v1alpha1",
+            "kind": "NodeMetaOverride",
+            "metadata": {"name": name},
+            "spec": spec,
+        }
+        self._apply(f"{OVERRIDES}/{name}", body)
+
+    def _apply(self, path, body):
         self.request(
             "PATCH",
-            f"{RULES}/{name}?fieldManager=lab&force=true",
+            f"{path}?fieldManager=lab&force=true",
             body,
             headers={"Content-Type": "application/apply-patch+yaml"},
         )
@@ -110,16 +123,36 @@ class Cluster(ControlPlane):
     def rule_names(self):
         return {rule["metadata"]["name"] for rule in self.get(RULES)["items"]}
 
-    def grant(self, resource, verbs):
-        """Change what the agents may do with one resource. `install` undoes it."""
+    @contextmanager
+    def withholding(self, resource, verb):
+        """Meanwhile the agents may not do this. A watch that is open stays open."""
         path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/nodemeta-agent"
+        shipped = self.get(path)["rules"]
         rules = [
-            rule | {"resources": [r for r in rule["resources"] if r != resource]} for rule in self.get(path)["rules"]
+            rule | {"resources": [each], "verbs": [v for v in rule["verbs"] if (each, v) != (resource, verb)]}
+            for rule in shipped
+            for each in rule["resources"]
         ]
-        rules += [
-            {"apiGroups": ["" if resource == "nodes" else "nodemeta.io"], "resources": [resource], "verbs": verbs}
-        ] * bool(verbs)
-        self.request("PATCH", path, {"rules": [rule for rule in rules if rule["resources"]]})
+        self.request("PATCH", path, {"rules": rules})
+        try:
+            until(lambda: not self._may(resource, verb))
+            yield
+        finally:
+            self.request("PATCH", path, {"rules": shipped})
+            until(lambda: self._may(resource, verb))
+
+    def _may(self, resource, verb):
+        attributes = {"group": "" if resource == "nodes" else "nodemeta.io", "resource": resource, "verb": verb}
+        review = {"spec": {"user": AGENT_USER, "resourceAttributes": attributes}}
+        return self.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
+
+    @contextmanager
+    def applied(self, manifests):
+        self.kubectl("apply", "-f", "-", stdin=manifests)
+        try:
+            yield
+        finally:
+            self.kubectl("delete", "--wait=false", "-f", "-", stdin=manifests)
 
 
 class Machine:
@@ -219,7 +252,9 @@ class Machine:
         return until(
             condition,
             timeout,
-            lambda: f"\n{json.dumps(self.node)}\n{json.dumps(self.report)}\n{self.agent and self.agent.log}",
+            lambda: (
+                f"\n{json.dumps(self.node):.3000}\n{json.dumps(self.report):.3000}\n{self.agent and self.agent.log}"
+            ),
         )
 
     def http(self, path):

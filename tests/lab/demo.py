@@ -1,11 +1,11 @@
 """`make demo`: four sample machines, each with its own agent, on a real API server."""
 
-import os
 import shlex
 import signal
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from tests.lab import SAMPLES
 from tests.lab.cluster import Cluster
@@ -127,9 +127,9 @@ def main():
                 "  echo 'labels: {tier: gold}' > metal-1/etc/nodemeta/tier.yaml; kubectl nodemeta status metal-1",
                 flush=True,
             )
-            os.mkdir(home := f"{directory}/machines")
+            (home := Path(directory, "machines")).mkdir()
             for machine in machines:
-                os.symlink(machine.root, f"{home}/{machine.name}")
+                (home / machine.name).symlink_to(machine.root)
             # No rc file, since one might point KUBECONFIG at a real cluster.
             subprocess.run(["bash", "--norc"], env=cluster.env | {"PS1": "nodemeta-demo$ ", "HISTFILE": ""}, cwd=home)
 

@@ -18,8 +18,8 @@ def template(*flags):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def plain():
-    result = template()
+def plain(*flags):
+    result = template(*flags)
     assert result.returncode == 0, result.stderr
     documents = [re.sub(r"(?m)^# Source: .*\n", "", each).strip() for each in re.split(r"(?m)^---$", result.stdout)]
     ordered = sorted(filter(None, documents), key=lambda each: _ORDER.index(re.search(r"(?m)^kind: (\w+)", each)[1]))

@@ -1,7 +1,6 @@
 """What each source reads. The expected values here come from the formats, and not from `make generate`."""
 
 import json
-import os
 
 import pytest
 
@@ -84,7 +83,7 @@ def test_the_platform_of_a_sample(host, sample, expected):
         "i-0abc": "aws - - - i-0abc",
         "gce://project/europe-west4-b/node-1": "gce europe-west4 europe-west4-b - -",
         "azure:///subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines/n": "azure - - - -",
-        "azure:///subscriptions/s/resourcegroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/x/virtualMachines/3": "azure - - - -",  # noqa: E501
+        "azure:///subscriptions/s/resourcegroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/x/virtualMachines/3": "azure - - - -",
         "openstack://r1/UUID": "openstack r1 - - UUID",
         "openstack:///UUID": "openstack - - - UUID",
         "hcloud://481": "hcloud - - - 481",
@@ -229,7 +228,7 @@ def test_links_are_resolved_inside_the_root(host, tmp_path, tmp_path_factory):
         "out": outside,
         "loop": "loop.yaml",
     }.items():
-        os.symlink(target, tmp_path / f"etc/nodemeta/{name}.yaml")
+        (tmp_path / f"etc/nodemeta/{name}.yaml").symlink_to(target)
     found = host()
     assert found["labels"] == {"a": "1"}
     assert [problem.split()[0] for problem in found["problems"]] == [

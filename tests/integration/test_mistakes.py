@@ -1,0 +1,63 @@
+"""Each mistake gets one clear line, a non-zero exit, and no write."""
+
+import shlex
+
+import pytest
+
+from agent.core.resources import OVERRIDES
+from tests.lab.processes import free_port
+
+pytestmark = pytest.mark.once
+
+
+def assert_one_line(result, text):
+    assert result.returncode != 0
+    (line,) = result.stderr.splitlines()
+    assert text in line
+
+
+@pytest.mark.parametrize(
+    ("command", "text"),
+    {
+        "stauts": "Did you mean 'status'?",
+        "status --chekc": "--check",
+        "status worker-2": 'Node "worker-2" not found; did you mean "worker-1"?',
+        "set worker-1,worker-2 a=1": 'Node "worker-2" not found',
+        "set a=1": "say which Nodes",
+        "set '' a=1": "is empty",
+        "set -l '' a=1": "is empty",
+        "set -l pool=none a=1": "no Node matches pool=none",
+        "set -l 'a in' a=1": "unable to parse",
+        "set worker-1 a=1 'b=not valid'": "label b: the value may hold only",
+        "set worker-1 a=1 --taint b=1": "the effect must be",
+        "set worker-1 a=1 kubernetes.io/os=plan9": "the key is protected",
+        "unset worker-1 a=1": "unset takes keys alone",
+        "set worker-1 a=1 --as nobody": "forbidden",
+        "status --token wrong": "you must be logged in",
+        "status --context other": 'no context "other"',
+        "status --kubeconfig missing": "does not exist",
+        "diff -f missing.yaml": "missing.yaml: no such file",
+        "import -f -": "the input holds no",
+    }.items(),
+)
+def test_a_mistake(cluster, command, text):
+    cluster.machine("worker-1", start=False)
+    assert_one_line(cluster.plugin(*shlex.split(command), check=False), text)
+    assert not cluster.get(OVERRIDES)["items"]
+
+
+def test_no_cluster(cluster):
+    assert_one_line(
+        cluster.plugin("status", "-s", f"https://127.0.0.1:{free_port()}", check=False), "Connection refused"
+    )
+
+
+def test_nodemeta_is_not_installed(empty):
+    empty.machine(start=False)
+    for command in ("status", "status node-1", "set node-1 a=1", "facts node-1", "wait", "prune", "uninstall"):
+        assert_one_line(empty.plugin(*command.split(), check=False), "nodemeta is not installed")
+
+
+def test_the_agent_outside_a_pod(cluster):
+    result = cluster.run("nodemeta-agent", "run", "--node-name=a", env={"KUBERNETES_SERVICE_HOST": ""}, check=False)
+    assert_one_line(result, "give --kubeconfig")

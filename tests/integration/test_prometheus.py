@@ -1,0 +1,58 @@
+"""A real Prometheus, scraping a real agent. `make e2e` has promtool check each alert's timing."""
+
+import json
+import re
+from contextlib import suppress
+
+import pytest
+import urllib3
+import yaml
+
+from tests.lab import render, tools
+from tests.lab.processes import Process, free_port, until
+
+
+@pytest.mark.once
+def test_an_alert_fires_while_the_agent_may_not_patch_and_the_dashboard_has_data(cluster, machine, tmp_path):
+    rules = (render.CHART / "files/alerts.yaml").read_text()
+    (tmp_path / "alerts.yaml").write_text(
+        re.sub(r"for: \d+m", "for: 2s", rules).replace("[5m]", "[22s]")
+    )  # Over a back-off.
+    target = {"targets": [f"127.0.0.1:{machine.port}"], "labels": {"node": machine.name}}
+    config = {
+        "global": {"scrape_interval": "250ms", "evaluation_interval": "250ms"},
+        "rule_files": ["alerts.yaml"],
+        "scrape_configs": [{"job_name": "nodemeta", "static_configs": [target]}],
+    }
+    (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{free_port()}"
+    flags = [
+        f"--config.file={tmp_path}/prometheus.yaml",
+        f"--storage.tsdb.path={tmp_path}/data",
+        f"--web.listen-address={address}",
+    ]
+    prometheus = Process([tools.program("prometheus"), *flags], tmp_path / "log")
+
+    def query(expression):
+        with suppress(urllib3.exceptions.HTTPError):
+            response = urllib3.request(
+                "GET", f"http://{address}/api/v1/query", fields={"query": expression}, retries=False
+            )
+            return response.status == 200 and response.json()["data"]["result"]
+
+    try:
+        until(lambda: query("nodemeta_fenced == 1"), explain=lambda: prometheus.log)
+        with cluster.withholding("nodes", "patch"):
+            machine.write("a.yaml", "labels: {a: 1}")
+            (alert,) = until(lambda: query('ALERTS{alertstate="firing"}'), 60)
+            assert (alert["metric"]["alertname"], alert["metric"]["node"]) == ("NodemetaReconcileFailing", "node-1")
+            assert "the Node cannot be written" in cluster.plugin("status").stdout
+
+            panels = json.loads((render.CHART / "files/dashboard.json").read_text())["panels"]
+            expressions = [target["expr"] for panel in panels for target in panel["targets"]]
+            assert len(expressions) > 10
+            assert [each for each in expressions if not query(each)] == []
+        machine.until(lambda: machine.labels == {"a": "1"})
+        until(lambda: query('ALERTS{alertstate="firing"}') == [], 60)
+    finally:
+        prometheus.stop()
