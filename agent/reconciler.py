@@ -83,6 +83,8 @@ class Reconciler:
                 if not error.transient or self._backoff.failures >= 3:
                     self._reporter.show(inputs, result, str(error))
                 raise
+            finally:
+                self._settling.resume(time.monotonic())
         raise ApiError(409, f"it changed again after each of {MAX_WRITES} writes")
 
     def _gather(self) -> Inputs | None:

@@ -18,5 +18,10 @@ class Settling:
         deadline = self.deadlines[source, field] = self._before.get((source, field), self._now + self._seconds)
         return deadline > self._now
 
+    def resume(self, now: float) -> None:
+        """After a write. If it was slow, a field may have been declared again unseen, so its wait starts anew."""
+        if now - self._now > self._seconds / 3:
+            self.deadlines = {key: deadline for key, deadline in self.deadlines.items() if deadline <= self._now}
+
     def next_deadline(self) -> float | None:
         return min((deadline for deadline in self.deadlines.values() if deadline > self._now), default=None)

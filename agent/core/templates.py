@@ -6,7 +6,8 @@ from agent.core.fields import MAX_ANNOTATION_BYTES, Value
 from agent.core.selectors import Lookup
 
 MAX_EXPRESSION = 500  # Characters: far more than a label needs, and parsed in milliseconds.
-_EXPRESSION = re.compile(r"""\{\{((?:[^'"}]|\}(?!\})|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")*+)\}\}""", re.DOTALL)
+# The groups are atomic for the same reason as in formats/systemd.py.
+_EXPRESSION = re.compile(r"""\{\{((?>[^'"}]|\}(?!\})|'(?>[^'\\]|\\.)*+'|"(?>[^"\\]|\\.)*+")*+)\}\}""", re.DOTALL)
 
 
 class TemplateError(Exception):

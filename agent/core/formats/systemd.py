@@ -5,16 +5,17 @@ from collections.abc import Iterator
 
 from agent.core.readings import SourceError
 
-_WORD = re.compile(r"""(?:[^\s'"\\]++|\\.|'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")++|(\S)""", re.DOTALL)
-_PIECE = re.compile(r"""'((?:[^'\\]++|\\.)*+)'|"((?:[^"\\]++|\\.)*+)"|((?:[^'"\\]++|\\.)++)""", re.DOTALL)
+# Each repeated group is atomic, `(?>`: before 3.11.5, as in Debian 12, Python misreads `(?:a|b)*+`.
+_WORD = re.compile(r"""(?>[^\s'"\\]++|\\.|'(?>[^'\\]++|\\.)*+'|"(?>[^"\\]++|\\.)*+")++|(\S)""", re.DOTALL)
+_PIECE = re.compile(r"""'((?>[^'\\]++|\\.)*+)'|"((?>[^"\\]++|\\.)*+)"|((?>[^'"\\]++|\\.)++)""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(x[0-9A-Fa-f]{2}|.)", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "s": " "}
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*+(?:export[ \t]++)?([A-Za-z_]\w*+)[ \t]*+=[ \t]*+"""
-    r"""((?:'[^']*+'[ \t]*+|"(?:[^"\\]++|\\.)*+"[ \t]*+)*+)((?:[^\n\\]++|\\.)*+)""",
+    r"""((?>'[^']*+'[ \t]*+|"(?>[^"\\]++|\\.)*+"[ \t]*+)*+)((?>[^\n\\]++|\\.)*+)""",
     re.DOTALL | re.MULTILINE,
 )
-_QUOTED = re.compile(r"""'([^']*+)'|"((?:[^"\\]++|\\.)*+)\"""", re.DOTALL)
+_QUOTED = re.compile(r"""'([^']*+)'|"((?>[^"\\]++|\\.)*+)\"""", re.DOTALL)
 
 
 def service_settings(unit: str) -> Iterator[tuple[str, str, int]]:
