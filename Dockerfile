@@ -1,0 +1,24 @@
+# Any image with Python 3.11 or newer, and its venv module, will do.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+ENV PATH=/opt/nodemeta/bin:$PATH
+WORKDIR /src
+COPY constraints.txt ./
+RUN python3 -m venv /opt/nodemeta && pip install --no-cache-dir --requirement constraints.txt
+COPY pyproject.toml README.md LICENSE ./
+COPY agent agent
+COPY kubectl_nodemeta kubectl_nodemeta
+COPY manifests manifests
+RUN pip install --no-cache-dir --no-deps . && pip check && pip uninstall --yes pip setuptools
+
+FROM ${BASE}
+LABEL org.opencontainers.image.title=nodemeta org.opencontainers.image.licenses=Apache-2.0
+COPY --from=build /opt/nodemeta /opt/nodemeta
+# Without the limit, glibc gives each thread that reads a source a heap of its own.
+ENV PATH=/opt/nodemeta/bin:$PATH MALLOC_ARENA_MAX=1
+# pip has compiled the packages. This compiles what they use of the standard library, which slim images leave out.
+RUN python3 -c "import agent.cli, agent.run, agent.core.expressions, agent.talos.source, kubectl_nodemeta.cli, kubernetes"
+# The DaemonSet runs as root, to read the machine's files.
+USER 65532:65532
+ENTRYPOINT ["nodemeta-agent"]
