@@ -1,14 +1,13 @@
 """The agent behind a network and a server that misbehave."""
 
 import json
-import sys
 from itertools import pairwise
 
 import pytest
 
 from agent.core.resources import RULES
 from agent.kube.watch import PAGE
-from tests.lab.cluster import PODS
+from tests.lab.cluster import PODS, altered
 from tests.lab.processes import until
 from tests.lab.proxy import Fault, Proxy, Tunnel
 
@@ -135,11 +134,6 @@ def test_both_programs_take_a_kubeconfig(cluster, login):
         cluster.plugin("set", "node-1", "b=2", "--kubeconfig", kubeconfig)
         assert machine.labels == {"a": "1", "b": "2"}
         assert (0 < by_agent < tunnel.connections) == (login == "proxy")
-
-
-def altered(code):
-    """The agent, on a machine whose system calls behave as `code` makes them."""
-    return sys.executable, "-c", f"{code}\nfrom agent.cli import main\nmain()"
 
 
 def test_without_inotify_files_are_polled_and_status_says_so(cluster):

@@ -8,7 +8,8 @@ import pytest
 import urllib3
 import yaml
 
-from tests.lab import render, tools
+from tests.lab import ROOT, render, tools
+from tests.lab.cluster import PODS
 from tests.lab.processes import Process, free_port, until
 
 
@@ -18,12 +19,12 @@ def test_an_alert_fires_while_the_agent_may_not_patch_and_the_dashboard_has_data
     (tmp_path / "alerts.yaml").write_text(
         re.sub(r"for: \d+m", "for: 2s", rules).replace("[5m]", "[22s]")
     )  # Over a back-off.
-    target = {"targets": [f"127.0.0.1:{machine.port}"], "labels": {"node": machine.name}}
-    config = {
-        "global": {"scrape_interval": "250ms", "evaluation_interval": "250ms"},
-        "rule_files": ["alerts.yaml"],
-        "scrape_configs": [{"job_name": "nodemeta", "static_configs": [target]}],
-    }
+    config = yaml.safe_load((ROOT / "manifests/examples/monitoring/prometheus.yaml").read_text())
+    config["global"] = {"scrape_interval": "250ms", "evaluation_interval": "250ms"}
+    (job,) = config["scrape_configs"]
+    job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(cluster.kubeconfig)
+    job["relabel_configs"].append({"target_label": "__address__", "replacement": f"127.0.0.1:{machine.port}"})
+    cluster.request("PATCH", f"{PODS}/nodemeta-agent-node-1/status", {"status": {"podIP": "127.0.0.1"}})
     (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
     flags = [

@@ -23,6 +23,11 @@ AGENT_USER = "system:serviceaccount:nodemeta-system:nodemeta-agent"
 AGENT = Path(sys.executable).with_name("nodemeta-agent")
 
 
+def altered(code):
+    """The agent's program, with some code run first."""
+    return sys.executable, "-c", f"{code}\nfrom agent.cli import main\nmain()"
+
+
 def taint(text):
     field, value = flags.taint(text)
     key, effect = fields.taint_parts(field)
@@ -272,7 +277,7 @@ class Machine:
     def label(self, labels, manager="somebody"):
         return self.patch({"metadata": {"labels": labels}}, manager)
 
-    def change_taints(self, add=(), remove=()):
+    def change_taints(self, add=(), remove=(), **metadata):
         while True:
             node = self.node
             taints = [each for each in node["spec"].get("taints", ()) if each["key"] not in remove] + [
@@ -280,7 +285,10 @@ class Machine:
             ]
             try:
                 return self.patch(
-                    {"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}}
+                    {
+                        "metadata": metadata | {"resourceVersion": node["metadata"]["resourceVersion"]},
+                        "spec": {"taints": taints},
+                    }
                 )
             except Refused as error:
                 if error.status != 409:

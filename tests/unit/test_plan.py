@@ -293,3 +293,15 @@ def test_over_two_thousand_rules_fail_as_a_whole_and_remove_nothing():
         world.rule(f"x{number}", labels={"b": "1"})
     assert world.rest() == {A: "1"}
     assert "2,000" in world.plan.failures["rules"]
+
+
+def test_two_saves_on_either_side_of_a_slow_write_are_not_one_long_absence():
+    world = World()
+    world.source("file:/etc/nodemeta/a.yaml", {"label:a": "1"})
+    world.rest()
+    world.source("file:/etc/nodemeta/a.yaml")
+    world.step()
+    world.now += 10
+    world.settling.resume(world.now)
+    assert not world.step()
+    assert world.rest() == {}
