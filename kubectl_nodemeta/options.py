@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -66,6 +67,21 @@ def combined(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 def timeout(default: str) -> Callable[[F], F]:
     return click.option("--timeout", type=Duration(), default=default, show_default=True, help="How long to wait.")
+
+
+def other_fields(*, annotation: str, taint: str) -> Callable[[F], F]:
+    """Each argument is the form of that flag's value."""
+    repeated = partial(click.option, multiple=True)
+    return combined(
+        repeated(
+            "--annotation",
+            "annotations",
+            metavar=annotation,
+            shell_complete=suggestions.annotations,
+            help="An annotation.",
+        ),
+        repeated("--taint", "taints", metavar=taint, shell_complete=suggestions.taints, help="A taint."),
+    )
 
 
 flags = click.make_pass_decorator(Flags, ensure=True)

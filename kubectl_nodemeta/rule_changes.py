@@ -76,20 +76,24 @@ def show(client: Client, proposal: Proposal, *, check_matches: bool = True) -> b
 
 def commit(client: Client, proposal: Proposal) -> None:
     """Rules that only gain go first, so that a field which moves between rules is never without one."""
+    done: list[str] = []
 
     def write(name: str) -> None:
         rule, old = proposal.written[name], proposal.current.get(name)
         store.write(client, RULES, rule.metadata, rule.spec, old)
-        terminal.say(f"rule {name} {'changed' if old else 'created'}")
+        done.append(f"rule {name} {'changed' if old else 'created'}")
 
     def delete(name: str) -> None:
         store.delete(client, RULES, name, proposal.current[name].metadata.resource_version)
-        terminal.say(f"rule {name} deleted")
+        done.append(f"rule {name} deleted")
 
     losing = {name for name, rule in proposal.written.items() if _loses(proposal.current.get(name), rule)}
-    parallel.each(write, sorted(proposal.written.keys() - losing))
-    parallel.each(write, sorted(losing))
-    parallel.each(delete, proposal.deleted)
+    try:
+        parallel.each(write, sorted(proposal.written.keys() - losing), "writing rules")
+        parallel.each(write, sorted(losing), "writing rules")
+        parallel.each(delete, proposal.deleted, "deleting rules")
+    finally:
+        terminal.say(*sorted(done))
 
 
 def _loses(old: Rule | None, new: Rule) -> bool:

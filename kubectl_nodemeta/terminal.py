@@ -80,9 +80,9 @@ def to_yaml(documents: Sequence[Any]) -> str:
         return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     Dumper.add_representer(str, represent)
-    return yaml.dump_all(
-        msgspec.json.decode(msgspec.json.encode(documents)), Dumper=Dumper, sort_keys=False, width=1 << 20
-    )
+    text = msgspec.json.encode(documents).decode()
+    options: dict[str, Any] = {"sort_keys": False, "width": 1 << 20, "allow_unicode": text.isprintable()}
+    return str(yaml.dump_all(msgspec.json.decode(text), Dumper=Dumper, **options))
 
 
 def confirm(question: str) -> None:

@@ -1,5 +1,6 @@
 """The machine's files, as one reading of one source sees them."""
 
+import io
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
@@ -71,7 +72,7 @@ class Host:
     def text(self, path: str) -> str | None:
         with blame(path):
             data = self.read(path)
-        return None if data is None else data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return None if data is None else io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
 
     def names(self, directory: str) -> list[str]:
         """In byte order. A directory that does not exist has none."""

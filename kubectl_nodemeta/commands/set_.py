@@ -23,22 +23,7 @@ from kubectl_nodemeta.overriding import Patience, Story
 
 @click.command("set")
 @click.argument("words", nargs=-1, metavar="NODE... [KEY=VALUE|KEY-]...", shell_complete=suggestions.nodes_then_labels)
-@click.option(
-    "--annotation",
-    "annotations",
-    multiple=True,
-    metavar="KEY=VALUE|KEY-",
-    shell_complete=suggestions.annotations,
-    help="An annotation.",
-)
-@click.option(
-    "--taint",
-    "taints",
-    multiple=True,
-    metavar="KEY[=VALUE]:EFFECT[-]",
-    shell_complete=suggestions.taints,
-    help="A taint.",
-)
+@options.other_fields(annotation="KEY=VALUE|KEY-", taint="KEY[=VALUE]:EFFECT[-]")
 @click.option(
     "--ignore-source",
     "ignored",

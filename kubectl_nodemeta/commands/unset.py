@@ -19,17 +19,7 @@ from kubectl_nodemeta.overriding import Patience, Story
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="NODE[,NODE]... [KEY]...", shell_complete=suggestions.nodes_then_labels)
-@click.option(
-    "--annotation",
-    "annotations",
-    multiple=True,
-    metavar="KEY",
-    shell_complete=suggestions.annotations,
-    help="An annotation.",
-)
-@click.option(
-    "--taint", "taints", multiple=True, metavar="KEY[:EFFECT]", shell_complete=suggestions.taints, help="A taint."
-)
+@options.other_fields(annotation="KEY", taint="KEY[:EFFECT]")
 @click.option("--ignore-source", "ignored", multiple=True, metavar="GLOB", help="Heed this source again.")
 @click.option("--everything", is_flag=True, help="Every field and ignored source. A pause stays.")
 @options.overriding

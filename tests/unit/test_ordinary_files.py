@@ -35,11 +35,12 @@ def test_a_drop_in_file_means_the_same_however_it_is_saved(host, content):
 
 
 @pytest.mark.parametrize("root", HOSTS, ids=lambda root: root.name)
-def test_a_machine_means_the_same_with_crlf_and_byte_order_marks(host, root):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_machine_means_the_same_with_other_line_ends_and_byte_order_marks(host, root, newline):
     clean = host(sample=root.name)
     files = [path for path in root.rglob("*") if path.is_file() and not path.is_symlink()]
     assert (
-        host({f"/{path.relative_to(root)}": "\ufeff" + path.read_text().replace("\n", "\r\n") for path in files})
+        host({f"/{path.relative_to(root)}": "\ufeff" + path.read_text().replace("\n", newline) for path in files})
         == clean
     )
 
@@ -76,6 +77,7 @@ def test_an_editors_leftovers_are_not_read(host):
         ("labels:\n  a: 1\n  a: 2", "line 3: a duplicate key, first used on line 2"),
         ("\nlables: {a: 1}", "line 2: unknown key `lables`; did you mean `labels`?"),
         ("labels:\n  a: 1\n\tb: 2", "line 3: a tab is used for indentation"),
+        ("policy:\xa0Once\nlabels: {}", "line 1: it has a no-break space"),
         ("labels: [a=1]", "line 1: `labels` must be a mapping"),
         ("labels:\n  a: {{ tags.a }}", "line 2: a key must be text; quote a value that starts with {{"),
         ("taints:\n  - {key: a, efect: NoSchedule}", "line 2: unknown key `efect`"),

@@ -55,13 +55,21 @@ def load_yaml(
     try:
         return _Builder(limits, unique, plain).build(data)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = b"".join(data.splitlines()[line : line + 1]).lstrip(b" ").startswith(b"\t")
-        cause = "a tab is used for indentation" if tabbed else " ".join(filter(None, (error.problem, error.context)))
-        raise SourceError(f"line {line + 1}: {cause}") from None
+        raise SourceError(_syntax_error(error, data)) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise SourceError(f"line {line}: it is not UTF-8 text ({error.reason})") from None
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    """Where the cause is a character that cannot be seen, the parser's words would not help."""
+    line, lines = error.problem_mark.line if error.problem_mark else 0, data.splitlines()
+    if b"".join(lines[line : line + 1]).lstrip(b" ").startswith(b"\t"):
+        return f"line {line + 1}: a tab is used for indentation"
+    for at in (line - 1, line):
+        if "\N{NO-BREAK SPACE}".encode() in b"".join(lines[at : at + 1]):
+            return f"line {at + 1}: it has a no-break space, as text from a web page may; type a plain one"
+    return f"line {line + 1}: {' '.join(filter(None, (error.problem, error.context)))}"
 
 
 def load_json(data: bytes) -> Any:
