@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import logging
+import os
 import signal
 from contextlib import suppress
 from functools import partial
@@ -95,6 +96,8 @@ def run(
     Example:
       nodemeta-agent run --node-name worker-1 --host-root / --kubeconfig agent.conf
     """
+    if not kubeconfig:  # A Pod trusts its cluster's CA alone, and aiohttp would load all the world's: 2 MB.
+        os.environ["SSL_CERT_FILE"] = os.devnull
     from agent.run import Agent, Options  # `inspect` needs no HTTP stack.
 
     if given["talos_role"] and not given["talos_endpoint"]:

@@ -124,8 +124,10 @@ class Reconciler:
         if result.deleted and not await self._cluster.confirm_deleted(result.deleted):
             return
         try:
+            started = time.monotonic()
             if await self._patch(inputs.node, result):
                 self._record(inputs.node, result)
+                self._reporter.tell(inputs.node, result, time.monotonic() - started)
         except ApiError as error:
             if error.status == 404:
                 self._cluster.nodes.restart()
@@ -161,4 +163,3 @@ class Reconciler:
                 self._setbacks.repaired(
                     change.field, change.target, last_writer(before, change.field), time.monotonic()
                 )
-        self._reporter.tell(before, result)

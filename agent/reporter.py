@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from collections import deque
 
 from msgspec.structs import replace
@@ -21,8 +22,10 @@ from agent.kube.client import JSON_PATCH, ApiError
 from agent.metrics import Metrics
 from agent.wakeup import Wakeup
 
-# Seconds. A rule reaches a whole fleet at once, and the Nodes' patches should not queue behind their reports.
-AFTER_A_RULE = (0.5, 1.5)
+# A change reaches a whole fleet at once, and the Nodes' patches should not queue behind reports and Events. So those
+# wait this many times as long as our own patch was slow, which on an idle server is not at all.
+PATIENCE = (3.0, 6.0)
+QUICK, LONGEST_WAIT = 0.03, 2.0  # Seconds.
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +39,7 @@ class Reporter:
         self._logged: set[str] = set()
         self._outbox: deque[tuple[Node, events.Notice]] = deque(maxlen=events.BURST)
         self._allowance = events.Allowance()
-        self._rules_revision = 1
+        self._not_before = 0.0
 
     def show(self, inputs: Inputs, plan: Plan, write_error: str = "") -> None:
         self._latest, self._status = (inputs, plan, write_error), None
@@ -46,7 +49,8 @@ class Reporter:
         """The Node is gone or out of reach, so the last plan is no longer worth reporting."""
         self._latest = None
 
-    def tell(self, before: Node, written: Plan) -> None:
+    def tell(self, before: Node, written: Plan, took: float) -> None:
+        self._not_before = time.monotonic() + min((took - QUICK) * random.uniform(*PATIENCE), LONGEST_WAIT)
         for notice in events.notices(before, written):
             log.info("%s", cut(notice.message, 2000))
             self._outbox.append((before, notice))
@@ -55,9 +59,7 @@ class Reporter:
         backoff, pause = Backoff(), None
         while True:
             await self._wakeup.sleep(pause)
-            if self._rules_revision != self._cluster.rules.revision:
-                self._rules_revision = self._cluster.rules.revision
-                await asyncio.sleep(random.uniform(*AFTER_A_RULE))
+            await asyncio.sleep(self._not_before - time.monotonic())
             try:
                 await self._publish()
             except ApiError as error:

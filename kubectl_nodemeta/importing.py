@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-import click
 from msgspec.structs import replace
 
 from agent.core.node import Node
@@ -49,7 +48,7 @@ class Importing:
         if self._apply:
             self._commit(found, rules, quiet)
         else:
-            click.echo(terminal.to_yaml([store.manifest(RULES, rule.metadata, rule.spec) for rule in rules]), nl=False)
+            terminal.dump_yaml([store.manifest(RULES, rule.metadata, rule.spec) for rule in rules])
 
     def _commit(self, found: Found, rules: list[Rule], quiet: bool) -> None:
         current = fleet.rules(self._client)

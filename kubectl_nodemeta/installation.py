@@ -1,8 +1,8 @@
 """The objects of an installation, from the rendered chart that this package carries."""
 
+import pkgutil
 import time
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 
 from kubectl_nodemeta.client import Client
@@ -15,7 +15,7 @@ def manifests(namespace: str) -> list[Manifest]:
     """In the order in which to apply them: the fence comes before the permissions that it confines."""
     import yaml
 
-    text = files("nodemeta_manifests").joinpath("nodemeta.yaml").read_text(encoding="utf-8")
+    text = (pkgutil.get_data("nodemeta_manifests", "nodemeta.yaml") or b"").decode()
     return list(yaml.load_all(text.replace("nodemeta-system", namespace), Loader=yaml.CSafeLoader))
 
 

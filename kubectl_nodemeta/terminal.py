@@ -59,7 +59,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, shrink: Seque
 
 def dump(value: Any, output: str) -> None:
     if output == "yaml":
-        click.echo(to_yaml([value]), nl=False)
+        dump_yaml([value])
         return
     text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
     if not text.isascii() or "\x7f" in text:  # A terminal acts on some characters that JSON need not escape.
@@ -67,22 +67,10 @@ def dump(value: Any, output: str) -> None:
     sys.stdout.write(text + "\n")
 
 
-def to_yaml(documents: Sequence[Any]) -> str:
-    import yaml
+def dump_yaml(documents: Sequence[Any]) -> None:
+    from kubectl_nodemeta.yaml_output import to_yaml  # Most commands need no YAML.
 
-    class Dumper(yaml.CSafeDumper):
-        pass
-
-    def represent(dumper: Dumper, text: str) -> yaml.Node:
-        # Parsers differ on what y, 0o7 and 1e3 are, so only what all of them take as text goes unquoted.
-        plain = re.fullmatch(r"(?i)(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][-\w./]*", text, re.ASCII)
-        style = "" if plain else "'" if '"' in text and text.isprintable() else '"'
-        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-    Dumper.add_representer(str, represent)
-    text = msgspec.json.encode(documents).decode()
-    options: dict[str, Any] = {"sort_keys": False, "width": 1 << 20, "allow_unicode": text.isprintable()}
-    return str(yaml.dump_all(msgspec.json.decode(text), Dumper=Dumper, **options))
+    click.echo(to_yaml(documents), nl=False)
 
 
 def confirm(question: str) -> None:

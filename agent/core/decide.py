@@ -1,6 +1,7 @@
 """Planning one field: the table in docs/concepts.md, row by row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,13 +25,18 @@ class Offer(Struct, gc=False):
     unknown: Unknown | None = None  # Its template needs a fact that cannot be read.
 
 
-class Context(Struct):
+class Context(Protocol):
+    """What is the same for every field of one plan."""
+
     settings: Settings
     gated: bool
     owners: Mapping[Field, str]
     blocks: Mapping[Field, Block]
-    ignored: Callable[[str], bool]
-    doubt: Callable[[Field, Claim], Unknown | None]  # Why a claim that is no longer offered is not yet withdrawn.
+
+    def ignored(self, source: str) -> bool: ...
+
+    def doubt(self, field: Field, claim: Claim) -> Unknown | None:
+        """Why a claim that is no longer offered is not yet withdrawn."""
 
 
 class Decision(Struct, gc=False):

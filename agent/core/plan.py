@@ -51,14 +51,14 @@ def plan(inputs: Inputs, settling: Settling) -> Plan:
     writes = {decision.field: decision.target for decision in decisions if decision.target != decision.live}
     if text != node.ledger_text:
         writes[_LEDGER] = text
-    gate = _why_gated(resolution) if resolution.context.gated else ""
-    if resolution.context.gated and not gate:
+    gate = _why_gated(resolution) if resolution.gated else ""
+    if resolution.gated and not gate:
         writes |= {field: None for field in node.values if field.startswith(f"{fields.TAINT}:{inputs.settings.gate}:")}
 
     failures = unreadable | {name: str(why) for name, why in resolution.failures.items() if not why.passing}
     frozen = _why_frozen(inputs, resolution, ledger_known=not unreadable)
     notes = resolution.notes + [note for reading in inputs.readings for note in reading.notes]
-    if resolution.context.gated and frozen:
+    if resolution.gated and frozen:
         gate = frozen
     return Plan(decisions, writes, frozen, resolution.read, failures, resolution.deleted, gate, notes)
 
@@ -86,7 +86,7 @@ def _ledger_text(decisions: list[Decision], old: Ledger, resolution: Resolution)
 def _why_gated(resolution: Resolution) -> str:
     if resolution.failures:
         return f"{min(resolution.failures)} cannot be read"
-    for name in resolution.context.settings.gate_facts:
+    for name in resolution.settings.gate_facts:
         try:
             if resolution.facts.get(name) is None:
                 return f"the fact {name} does not exist yet"

@@ -1,6 +1,6 @@
 """Keys that need more care than the rest."""
 
-from importlib.resources import files
+import pkgutil
 
 import msgspec
 
@@ -17,7 +17,7 @@ class _Protected(msgspec.Struct, rename="camel"):
 
 # The chart builds the fence from this same file.
 _LIST = msgspec.json.decode(
-    files("nodemeta_manifests").joinpath("chart/files/protected.json").read_bytes(), type=_Protected
+    pkgutil.get_data("nodemeta_manifests", "chart/files/protected.json") or b"", type=_Protected
 )
 PLACEMENT = frozenset(
     fields.label(key)

@@ -1,11 +1,12 @@
 """From readings, rules and the override to who offers what for each field, and which sources are in doubt."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from agent.core import fields, templates
-from agent.core.decide import Context, Decision, Offer, decide
+from agent.core.decide import Decision, Offer, decide
 from agent.core.facts import Facts, Hidden
 from agent.core.fields import Field, Value
 from agent.core.inputs import Inputs, State
@@ -40,8 +41,9 @@ class Resolution:
         orphans = {fact: name for fact, name in ledger.facts.items() if self._disappeared(name)}
         self.failures |= {name: Unknown("it has disappeared, and its facts are in use") for name in orphans.values()}
         self.facts = Facts(self.readings.values(), orphans)
-        gated = any(taint["key"] == inputs.settings.gate for taint in node.spec.taints)
-        self.context = Context(inputs.settings, gated, owners(node), inputs.blocks, self.ignored, self._doubt)
+        self.gated = any(taint["key"] == inputs.settings.gate for taint in node.spec.taints)
+        self.settings, self.blocks = inputs.settings, inputs.blocks
+        self.owners: Mapping[Field, str] = owners(node)
 
         for reading in self.readings.values():
             self._take_reading(reading)
@@ -52,7 +54,7 @@ class Resolution:
 
     def decide(self, field: Field) -> Decision:
         live, entry = self._node.values.get(field), self._ledger.fields.get(field)
-        return decide(field, live, entry, self.offers.get(field, ()), self.context)
+        return decide(field, live, entry, self.offers.get(field, ()), self)
 
     def ignored(self, source: str) -> bool:
         globs = self.override.ignore_sources if self.override else None
@@ -80,11 +82,11 @@ class Resolution:
             return
         declarations = reading.declarations
         if reading.sights:
-            gate = f"{fields.TAINT}:{self._inputs.settings.gate}:"
+            gate = f"{fields.TAINT}:{self.settings.gate}:"
             declarations = [each for each in declarations if not each.field.startswith(gate)]
         if reading.name == "talos" and "upheld" not in reading.blind:
             declared = {each.field for each in declarations}
-            declarations = declarations + talos_removals(self._node, self.context.owners, declared)
+            declarations = declarations + talos_removals(self._node, self.owners, declared)
         first_sight = bool(reading.sights) and all(each.partition("/")[0] != reading.name for each in self._ledger.seen)
         self._take(Source(reading.rank, reading.name), declarations, first_sight)
 
@@ -158,7 +160,7 @@ class Resolution:
             entry = replace(
                 entry, claims=earlier, wrote=digest(before), was=before, adopted=bool(earlier and entry.adopted)
             )
-        decision = decide(field, before, entry, offers, self.context)
+        decision = decide(field, before, entry, offers, self)
         if decision.state in (None, State.APPLIED, State.RELEASED) or not decision.entry or not decision.entry.claims:
             return decision.target
         # It is left as it is, and that may be what a later rule once wrote.
@@ -178,7 +180,7 @@ class Resolution:
         rank = RULE_RANK + rule.spec.priority if rule else claim.source.rank
         return (rank, claim.source.name) >= (self._position.rank, self._position.name)
 
-    def _doubt(self, field: Field, claim: Claim) -> Unknown | None:
+    def doubt(self, field: Field, claim: Claim) -> Unknown | None:
         name = claim.source.name
         is_rule = name.startswith(RULE_PREFIX)
         group = ALL_RULES if is_rule else name.rpartition("/")[0] + "/"
@@ -205,7 +207,7 @@ class Resolution:
 
     def _fail(self, field: Field, claim: Claim, reason: str) -> Unknown | None:
         self.failures[claim.source.name] = Unknown(f"{reason} with `set --ignore-source`")
-        return self._doubt(field, claim)
+        return self.doubt(field, claim)
 
 
 def _definition(uid: str) -> str:

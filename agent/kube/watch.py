@@ -56,13 +56,13 @@ class Watch(Generic[T]):
         self._attempt: asyncio.Task[None] | None = None
         self.backoff = Backoff()
         self.items: dict[str, T] = {}
-        self.revision = 0  # Counts the changes.
+        self._listed = False
         self.error: ApiError | None = None
         self.answered = False  # False until a list has succeeded or failed.
         self.on_recovery: Callable[[], None] = lambda: None
 
     def is_up(self) -> bool:
-        return self.revision > 0 and not self.error
+        return self._listed and not self.error
 
     def listing(self) -> Listing[T]:
         return Listing(self.items, str(self.error or ""), self._definition)
@@ -121,7 +121,7 @@ class Watch(Generic[T]):
             query["continue"] = page.metadata.next
         recovered, self.error = self.error, None
         self.items, self._definition, self.answered = items, definition, True
-        self.revision += 1
+        self._listed = True
         if recovered:
             log.info("watching %s again", self.resource)
             self.on_recovery()
@@ -156,7 +156,6 @@ class Watch(Generic[T]):
         found = _decode(self._one, event.object)
         if event.type == "DELETED":
             if self.items.pop(found.metadata.name, None):
-                self.revision += 1
                 self._changed()
         elif event.type != "BOOKMARK":
             self._put(found)
@@ -168,7 +167,6 @@ class Watch(Generic[T]):
             return
         self.items[new.metadata.name] = new
         if not (old and self._same(old, new)):
-            self.revision += 1
             self._changed()
 
     async def _read_definition(self) -> str:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from agent.core.formats.documents import dig, load_json, mapping, sequence
+from agent.core.formats.documents import load_json
+from agent.core.formats.tree import dig, mapping, sequence
 from agent.core.platforms import platform
 from agent.core.readings import Reading, SourceError, absent
 from agent.sources import tags

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from agent.core.formats import flags, systemd
-from agent.core.formats.documents import SOURCE_LIMITS, load_yaml, mapping, sequence, text
+from agent.core.formats.documents import SOURCE_LIMITS, load_yaml
 from agent.core.formats.registration import KUBELET_FLAGS, Registration
+from agent.core.formats.tree import mapping, sequence, text
 from agent.core.readings import Reading, SourceError, absent
 from agent.sources import talos, units
 from agent.sources.host import Host, blame

@@ -5,8 +5,9 @@ import re
 import msgspec
 
 from agent.core.formats import flags, systemd
-from agent.core.formats.documents import Map, load_yaml
+from agent.core.formats.documents import load_yaml
 from agent.core.formats.registration import KUBELET_FLAGS, Registration
+from agent.core.formats.tree import Map
 from agent.core.node import Node
 from agent.core.readings import Reading, SourceError, absent, failed
 from agent.sources import units

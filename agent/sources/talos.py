@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent.core.formats import talos
-from agent.core.formats.documents import load_yaml, mapping, text
+from agent.core.formats.documents import load_yaml
 from agent.core.formats.registration import Registration
+from agent.core.formats.tree import mapping, text
 from agent.core.platforms import platform
 from agent.core.readings import Reading, SourceError, absent
 from agent.sources import machine, tags

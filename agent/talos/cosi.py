@@ -11,7 +11,8 @@ from grpclib.client import Channel
 from grpclib.config import Configuration
 from grpclib.const import Cardinality
 
-from agent.core.formats.documents import load_yaml, mapping, text
+from agent.core.formats.documents import load_yaml
+from agent.core.formats.tree import mapping, text
 from agent.core.readings import SourceError
 from agent.sources.host import blame
 from agent.talos import wire

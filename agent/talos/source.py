@@ -9,9 +9,9 @@ from grpclib.client import Channel
 from grpclib.exceptions import ProtocolError, StreamTerminatedError
 
 from agent.core import fields
-from agent.core.formats.documents import text
 from agent.core.formats.flags import taint_object
 from agent.core.formats.registration import Registration
+from agent.core.formats.tree import text
 from agent.core.readings import Reading, SourceError, failed
 from agent.kube.backoff import Backoff
 from agent.sources import SOURCES, talos

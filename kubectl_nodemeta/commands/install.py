@@ -54,7 +54,7 @@ def install(
     daemon_set = objects[-1]
     _configure(daemon_set["spec"]["template"]["spec"]["containers"][0], image, observe, api_server)
     if output:
-        click.echo(terminal.to_yaml(objects), nl=False)
+        terminal.dump_yaml(objects)
         return
     if dry_run:
         terminal.say(*(f"{installation.title(each)} would be applied" for each in objects))

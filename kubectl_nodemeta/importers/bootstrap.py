@@ -4,8 +4,8 @@ from typing import Any
 
 from agent.core import fields
 from agent.core.formats import flags
-from agent.core.formats.documents import dig, mapping, sequence, text
 from agent.core.formats.flags import Pair
+from agent.core.formats.tree import dig, mapping, sequence, text
 from kubectl_nodemeta.importers import shapes, talos
 from kubectl_nodemeta.importers.found import Found
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from agent.core.formats.documents import dig, mapping, sequence, text
+from agent.core.formats.tree import dig, mapping, sequence, text
 
 WORKERS = ("MachineDeployment", "MachineSet", "MachinePool")
 CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"

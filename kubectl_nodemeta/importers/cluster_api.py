@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from agent.core import fields
 from agent.core.formats import flags
-from agent.core.formats.documents import dig, mapping, sequence, text
 from agent.core.formats.flags import Pair
+from agent.core.formats.tree import dig, mapping, sequence, text
 from agent.core.selectors import Selector
 from kubectl_nodemeta.importers import bootstrap, capi_objects, shapes
 from kubectl_nodemeta.importers.capi_objects import Object, Objects

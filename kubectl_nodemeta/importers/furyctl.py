@@ -4,7 +4,7 @@ from typing import Any
 
 from agent.core import fields
 from agent.core.formats import flags
-from agent.core.formats.documents import dig, mapping, sequence, text
+from agent.core.formats.tree import dig, mapping, sequence, text
 from agent.core.readings import SourceError
 from agent.core.selectors import Selector
 from kubectl_nodemeta.importers import shapes

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.core.cluster_api import group_facts
-from agent.core.formats.documents import dig
+from agent.core.formats.tree import dig
 from agent.core.node import Node
 from agent.core.readings import SourceError
 from kubectl_nodemeta import changes, terminal

@@ -5,8 +5,8 @@ from typing import Any
 
 from agent.core import fields
 from agent.core.fields import Field
-from agent.core.formats.documents import mapping, sequence, text
 from agent.core.formats.flags import Pair
+from agent.core.formats.tree import mapping, sequence, text
 
 
 def metadata(parent: Any, *path: str) -> list[Pair]:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from agent.core.formats import flags, talos
-from agent.core.formats.documents import dig, load_yaml, mapping, sequence, text
+from agent.core.formats.documents import load_yaml
 from agent.core.formats.flags import Pair
+from agent.core.formats.tree import dig, mapping, sequence, text
 from agent.core.ledger import digest
 from agent.core.readings import SourceError
 from agent.core.selectors import Selector

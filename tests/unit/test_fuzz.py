@@ -16,9 +16,10 @@ from agent.core.readings import SourceError
 from agent.core.text import printable
 from agent.sources import provider_id
 from agent.talos import wire
-from kubectl_nodemeta import importers, terminal
+from kubectl_nodemeta import importers
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.importers import rules
+from kubectl_nodemeta.yaml_output import to_yaml
 from tests.generated import HOSTS
 from tests.lab import SAMPLES
 from tests.unit.world import SEEDS, World
@@ -119,7 +120,7 @@ def test_escaped_text_stays_text(seed):
 def test_printed_yaml_reads_back_and_holds_no_control_character(seed):
     chance = random.Random(seed)
     values = {f"k{number}": noise(chance) for number in range(300)}
-    text = terminal.to_yaml([values])
+    text = to_yaml([values])
     assert yaml.safe_load(text) == values
     assert text.replace("\n", "").isprintable()
     assert all(printable(value).isprintable() for value in values.values())

@@ -7,7 +7,8 @@ from typing import Any
 from agent.core import fields
 from agent.core.fields import Field
 from agent.core.formats import flags
-from agent.core.formats.documents import Map, load_yaml, mapping, sequence, text
+from agent.core.formats.documents import load_yaml
+from agent.core.formats.tree import Map, mapping, sequence, text
 from agent.core.readings import Declaration, SourceError
 from agent.core.resources import Absent, Body, Taint
 

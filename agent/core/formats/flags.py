@@ -6,7 +6,7 @@ from typing import Any
 
 from agent.core import fields
 from agent.core.fields import Field
-from agent.core.formats.documents import text
+from agent.core.formats.tree import text
 
 Pair = tuple[Field, str]
 

@@ -7,9 +7,9 @@ from msgspec import Struct
 from agent.core import fields
 from agent.core.fields import Field
 from agent.core.formats import flags
-from agent.core.formats.documents import Map, dig, mapping, sequence, text
 from agent.core.formats.flags import Pair
 from agent.core.formats.registration import KUBELET_FLAGS
+from agent.core.formats.tree import Map, dig, mapping, sequence, text
 from agent.core.readings import SourceError
 
 
