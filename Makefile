@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_FLAGS ?= -n 4
 
-.PHONY: demo test test-oldest lint e2e soak fuzz bench generate
+.PHONY: demo test test-oldest lint e2e soak fuzz bench generate pins
 
 demo: .venv/lab ## Sample machines and their agents on a real API server
 	@$(BIN)/python -m tests.lab.demo
@@ -28,13 +28,17 @@ soak: .venv/dev ## Crashes, outages and rivals, for some minutes
 fuzz: .venv/dev ## The parsers and the planner, on far more seeds than `make test` takes
 	SEEDS=$(or $(SEEDS),1000) $(BIN)/pytest -n auto tests/unit/test_fuzz.py tests/unit/test_promises.py
 
-bench: .venv/dev ## Every command and the agent, each beside its peer
+bench: .venv/bench ## Every command and the agent, each beside its peer
 	$(BIN)/python -m bench $(ARGS)
 
 generate: .venv/dev ## The plain manifests, the samples' expected results and the reference pages
 	$(BIN)/python -m tests.generated
 
-.venv/lab .venv/dev: pyproject.toml
+pins: ## The newest versions of the image's dependencies, into constraints.txt
+	$(PYTHON) -m venv --clear .venv/pins && .venv/pins/bin/pip install --quiet .
+	sed -i '2,$$d' constraints.txt && .venv/pins/bin/pip freeze --exclude nodemeta >> constraints.txt
+
+.venv/lab .venv/dev .venv/bench: pyproject.toml
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo "Installing nodemeta into .venv ..."
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(@F)]'

@@ -81,8 +81,8 @@ class Cluster(ControlPlane):
             machine.start(*flags, via=via).settle()
         return machine
 
-    def agent_token(self, node):
-        """Creates the Node's Pod from the DaemonSet's template, marks it ready, and returns a token bound to it."""
+    def create_pod(self, node):
+        """The Node's agent Pod, from the DaemonSet's template, marked as ready."""
         if not self._template:
             daemon_set = self.get("/apis/apps/v1/namespaces/nodemeta-system/daemonsets/nodemeta-agent")
             self._template = daemon_set["spec"]["template"]
@@ -93,6 +93,10 @@ class Cluster(ControlPlane):
         }
         self.send("POST", PODS, pod)
         self.mark_ready(node, True)
+        return name
+
+    def agent_token(self, node):
+        name = self.create_pod(node)
         request = {
             "spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": name}, "expirationSeconds": 86400}
         }

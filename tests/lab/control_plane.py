@@ -66,7 +66,8 @@ class ControlPlane:
             "PATH": path,
             "KUBECACHEDIR": str(directory / "cache"),
         }
-        self.env.pop("COLUMNS", None)
+        for name in ("COLUMNS", "PYTHONDONTWRITEBYTECODE"):  # An installed program has its byte code.
+            self.env.pop(name, None)
         self.await_ready()
 
     def __enter__(self):
