@@ -42,7 +42,7 @@ def test_an_alert_fires_while_the_agent_may_not_patch_and_the_dashboard_has_data
             return response.status == 200 and response.json()["data"]["result"]
 
     try:
-        until(lambda: query("nodemeta_fenced == 1"), explain=lambda: prometheus.log)
+        until(lambda: query("nodemeta_fenced == 1") and query("ALERTS") == [], explain=lambda: prometheus.log)
         with cluster.withholding("nodes", "patch"):
             machine.write("a.yaml", "labels: {a: 1}")
             (alert,) = until(lambda: query('ALERTS{alertstate="firing"}'), 60)
