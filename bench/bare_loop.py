@@ -10,6 +10,7 @@ import aiohttp
 
 async def main(server, authority, token, name, labels):
     wanted, tls = json.loads(labels), ssl.create_default_context(cafile=authority)
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
     async with aiohttp.ClientSession(
         server, headers=headers, timeout=aiohttp.ClientTimeout(), read_bufsize=1 << 20

@@ -47,6 +47,8 @@ class Client:
         self._settings = kubeconfig.load(self.flags)
         self._settings.connection_pool_maxsize = CONNECTIONS
         self._pool = RESTClientObject(self._settings).pool_manager
+        self._pool.connection_pool_kw |= dict.fromkeys(("ca_certs", "cert_file", "key_file"))
+        self._pool.connection_pool_kw["ssl_context"] = kubeconfig.tls(self._settings)
 
     def request(
         self, method: str, path: str, body: Any = None, query: Mapping[str, str] = {}, headers: Mapping[str, str] = {}

@@ -52,6 +52,22 @@ def load(flags: Flags) -> Any:
     return settings
 
 
+def tls(settings: Any) -> Any:
+    """One context for all connections. From Python 3.13, the library's own refuses certificates that kubectl takes."""
+    import ssl
+
+    try:
+        context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+        if settings.cert_file:
+            context.load_cert_chain(settings.cert_file, settings.key_file)
+    except OSError as error:
+        raise Failure(f"cannot use the kubeconfig's certificates: {error.strerror}") from None
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not settings.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
 def _loader(flags: Flags, paths: list[str]) -> Any:
     from kubernetes.config import kube_config
 

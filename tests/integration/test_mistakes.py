@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from agent.core.resources import OVERRIDES
+from tests.lab.certificates import Authority
 from tests.lab.processes import free_port
 
 pytestmark = pytest.mark.once
@@ -50,6 +51,18 @@ def test_no_cluster(cluster):
     assert_one_line(
         cluster.plugin("status", "-s", f"https://127.0.0.1:{free_port()}", check=False), "Connection refused"
     )
+
+
+def test_a_server_that_is_not_the_one_expected(cluster, tmp_path):
+    (other := tmp_path / "other.crt").write_bytes(Authority().certificate)
+    (junk := tmp_path / "junk.crt").write_text("junk")
+    for flag, text in (
+        (f"--certificate-authority={other}", "certificate verify failed"),
+        ("--tls-server-name=other.example.com", "certificate verify failed"),
+        (f"--certificate-authority={junk}", "cannot use the kubeconfig's certificates"),
+    ):
+        assert_one_line(cluster.plugin("version", flag, check=False), text)
+    assert not cluster.plugin("version", f"--certificate-authority={other}", "--insecure-skip-tls-verify").stderr
 
 
 def test_nodemeta_is_not_installed(empty):

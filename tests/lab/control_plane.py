@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -56,7 +57,11 @@ class ControlPlane:
         ]
         self.etcd = Process(etcd, directory / "etcd.log")
         self.server = Process(server, directory / "kube-apiserver.log")
-        self.http = urllib3.PoolManager(ca_certs=str(self.ca), maxsize=32, retries=False, timeout=120)
+        self.tls = ssl.SSLContext(
+            ssl.PROTOCOL_TLS_CLIENT
+        )  # Not strict: like many a cluster's, ours lack key identifiers.
+        self.tls.load_verify_locations(self.ca)
+        self.http = urllib3.PoolManager(ssl_context=self.tls, maxsize=32, retries=False, timeout=120)
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
         path = os.pathsep.join(
             [str(Path(sys.executable).parent), str(Path(tools.program("kubectl")).parent), os.environ["PATH"]]

@@ -66,10 +66,8 @@ class Proxy(Threaded):
     async def _serve(self):
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(*self._cluster.authority.write(self._cluster.directory, f"proxy-{self.address[1]}"))
-        upstream = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        upstream.load_verify_locations(self._cluster.ca)
         runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.05)
-        connector = aiohttp.TCPConnector(ssl=upstream, limit=0)
+        connector = aiohttp.TCPConnector(ssl=self._cluster.tls, limit=0)
         async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as self._session:
             await runner.setup()
             await web.TCPSite(runner, *self.address, ssl_context=tls).start()
