@@ -6,9 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
-from msgspec.structs import replace
-
-from agent.core import settling
+from agent.core.mid_save import MidSave
 from agent.core.readings import Reading, failed
 from agent.inotify import FileWatcher
 from agent.sources import SOURCES, Source
@@ -52,23 +50,14 @@ class Machine:
                 tasks.create_task(self._follow(source))
 
     async def _follow(self, source: Source) -> None:
-        filled: set[str] = set()
-        steady: list[Reading] = []
-        shaky_until = 0.0
+        mid_save = MidSave()
         while True:
             host = Host(self._root, self._tags, self._files.observer(source.name))
-            readings = await self._read(source, host)
-            now = time.monotonic()
-            if filled <= host.filled or 0 < shaky_until <= now:
-                filled, steady, shaky_until = host.filled, readings, 0.0
-            else:
-                # It ends just before the planner stops waiting for the fields that are left out meanwhile.
-                shaky_until = shaky_until or now + settling.SECONDS - 0.5
-                readings = [_unchanged_part(reading, steady) for reading in readings]
+            readings = mid_save.filter(await self._read(source, host), host.filled, now := time.monotonic())
             self._publish(source.name, readings)
             pause = RETRY if any(reading.state == "failed" for reading in readings) else SAFETY_NET
             pause = POLL if source.name in self.polled else pause
-            await self._dirty[source.name].sleep(min(pause, shaky_until - now) if shaky_until else pause)
+            await self._dirty[source.name].sleep(min(pause, mid_save.until - now) if mid_save.until else pause)
 
     async def _read(self, source: Source, host: Host) -> list[Reading]:
         result: Future[list[Reading]] = Future()
@@ -87,13 +76,3 @@ class Machine:
             self._readings[name], self.polled = readings, polled
             self._awaited.discard(name)
             self._changed()
-
-
-def _unchanged_part(reading: Reading, before: list[Reading]) -> Reading:
-    """A file of a merged config is empty or gone, perhaps in mid-save. What it used to hide must not show through."""
-    if not reading.sights or not before[0].sights:
-        return reading
-    known = set(before[0].declarations)
-    return replace(
-        reading, declarations=[each for each in reading.declarations if each in known], sights=before[0].sights
-    )
