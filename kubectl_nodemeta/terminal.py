@@ -21,7 +21,7 @@ _COLOURS = {
     **dict.fromkeys(("Degraded", "NoAgent", "Rejected", "Contested", "PROBLEM"), "red"),
 }
 _GAP = "   "
-_NARROWEST = 16
+_NARROWEST = 20
 
 
 def say(*lines: str) -> None:
@@ -38,23 +38,34 @@ def coloured(word: str) -> str:
     return click.style(word, fg=_COLOURS[word]) if wanted else word
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, shrink: Sequence[str] = ()) -> None:
-    """The columns named in `shrink` are cut to fit a screen, the widest first. Output to a pipe is whole."""
-    lines = [list(header), *([printable(cell) for cell in row] for row in rows)]
-    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
-    flexible = [column for column, name in enumerate(header) if name in shrink]
-    if flexible and (sys.stdout.isatty() or "COLUMNS" in os.environ):
-        room = shutil.get_terminal_size().columns - len(_GAP) * (len(header) - 1)
-        widths = [min(width, max(room, _NARROWEST)) if at in flexible else width for at, width in enumerate(widths)]
-        while sum(widths) > room and widths[widest := max(flexible, key=widths.__getitem__)] > _NARROWEST:
-            widths[widest] -= 1
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], *, shrink: Sequence[str] = (), extra: Sequence[str] = ()
+) -> None:
+    """To fit a screen, the `shrink` columns are cut and the `extra` ones left out. Output to a pipe is whole."""
+    lines = [dict(zip(header, map(printable, row), strict=True)) for row in (header, *rows)]
+    widths = {name: max(len(line[name]) for line in lines) for name in header}
+    if shrink and (sys.stdout.isatty() or "COLUMNS" in os.environ):
+        widths = _fitted(widths, shrink, extra)
 
-    def cell(column: int, text: str) -> str:
-        text = cut(text, widths[column])
+    def cell(name: str, text: str) -> str:
+        text = cut(text, widths[name])
         # One huge annotation must not pad every other row to its width.
-        return (coloured(text) if header[column] == "STATE" else text) + " " * (min(widths[column], 120) - len(text))
+        return (coloured(text) if name == "STATE" else text) + " " * (min(widths[name], 120) - len(text))
 
-    click.echo("\n".join(_GAP.join(cell(*each) for each in enumerate(line)).rstrip() for line in lines))
+    click.echo("\n".join(_GAP.join(cell(name, line[name]) for name in widths).rstrip() for line in lines))
+    if left_out := [name for name in header if name not in widths]:
+        click.echo(f"\n(no room for {', '.join(left_out)}; see -o wide)")
+
+
+def _fitted(wanted: dict[str, int], shrink: Sequence[str], extra: Sequence[str]) -> dict[str, int]:
+    screen = shutil.get_terminal_size().columns
+    room = screen - len(_GAP) * (len(wanted) - 1)
+    widths = {name: min(width, screen) if name in shrink else width for name, width in wanted.items()}
+    while sum(widths.values()) > room and (wide := [name for name in shrink if widths.get(name, 0) > _NARROWEST]):
+        widths[max(wide, key=widths.__getitem__)] -= 1
+    if sum(widths.values()) <= room or not extra:
+        return widths
+    return _fitted({name: width for name, width in wanted.items() if name != extra[-1]}, shrink, extra[:-1])
 
 
 def dump(value: Any, output: str) -> None:

@@ -108,7 +108,8 @@ def _show_node(item: NodeStatus, override: Override | None, *, wide: bool) -> No
     terminal.table(
         header,
         ([row[name] for name in header] for row in rows),
-        shrink=() if wide else ["VALUE", "FILE", "SHADOWS", "WAS"],
+        shrink=() if wide else ["VALUE", "SOURCE", "FILE", "SHADOWS", "WAS"],
+        extra=["SHADOWS", "FILE", "WAS"],
     )
 
 
