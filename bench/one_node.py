@@ -23,7 +23,6 @@ def megabytes(value):
 
 
 def start(cluster):
-    cluster.env["MALLOC_ARENA_MAX"] = "1"  # As in the image.
     return cluster.machine(
         "node-0",
         "openstack-cloud-init",

@@ -107,7 +107,9 @@ def test_a_stalled_worker_comes_free_and_the_two_never_loop(cluster):
     assert "Talos owns it" in machine.await_state("rack", "Contested")["reason"]
     assert_both_rest(talos)
 
+    machine.stop()  # Or it may free the worker before we have seen it stall.
     talos = configure({"rack": "2"}, [])
     assert talos() == "stalled"
+    machine.start()
     assert_both_rest(talos)
     assert (ROLE in machine.labels, machine.labels["rack"], machine.taints) == (False, "2", set())
