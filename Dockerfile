@@ -15,8 +15,8 @@ RUN pip install --no-cache-dir --no-deps . && pip check && pip uninstall --yes p
 FROM ${BASE}
 LABEL org.opencontainers.image.title=nodemeta org.opencontainers.image.licenses=Apache-2.0
 COPY --from=build /opt/nodemeta /opt/nodemeta
-# Without the limit, glibc gives each thread that reads a source a heap of its own.
-ENV PATH=/opt/nodemeta/bin:$PATH MALLOC_ARENA_MAX=1
+# Left alone, glibc gives each thread that reads a source a heap of its own, and keeps closed connections' buffers.
+ENV PATH=/opt/nodemeta/bin:$PATH MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=131072
 # pip has compiled the packages. This compiles what they use of the standard library, which slim images leave out.
 RUN python3 -c "import agent.cli, agent.run, agent.core.expressions, agent.talos.source, kubectl_nodemeta.cli, kubernetes"
 # The DaemonSet runs as root, to read the machine's files.

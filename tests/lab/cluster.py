@@ -217,7 +217,7 @@ class Machine:
         self.port = free_port()
         host, port = via or ("127.0.0.1", self.cluster.port)
         env = self.cluster.env | {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": str(port)}
-        env["MALLOC_ARENA_MAX"] = "1"  # As in the image.
+        env |= {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "131072"}  # As in the image.
         command = [
             *program,
             "run",
