@@ -7,6 +7,7 @@ import pytest
 
 from agent.core.resources import RULES
 from agent.kube.watch import PAGE
+from tests.lab.certificates import Authority
 from tests.lab.cluster import PODS, altered
 from tests.lab.processes import until
 from tests.lab.proxy import Fault, Proxy, Tunnel
@@ -47,6 +48,17 @@ def test_f19_a_rotated_token_is_picked_up(cluster, machine):
     until(lambda: cluster.send("GET", machine.path, token=old).status == 401)
     machine.sync()
     assert "cannot" not in machine.agent.log
+
+
+def test_a_new_ca_is_picked_up(cluster, machine):
+    machine.stop()
+    (machine.directory / "ca.crt").write_bytes(Authority().certificate)
+    machine.agent.start()
+    machine.until(lambda: "cannot watch nodes" in machine.agent.log)
+    (machine.directory / "ca.new").write_bytes(cluster.ca.read_bytes())
+    (machine.directory / "ca.new").replace(machine.directory / "ca.crt")
+    machine.sync()
+    assert "watching nodes again" in machine.agent.log
 
 
 def test_f19_the_api_address_may_be_ipv6(cluster):
