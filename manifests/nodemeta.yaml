@@ -57,8 +57,9 @@ spec:
       schema:
         openAPIV3Schema:
           description: >-
-            The last word on the Node of the same name, written by `kubectl nodemeta set`, `unset` and `pause`.
-            It outlives the Node object, so a machine that registers again gets its fields back.
+            The last word on the Node of the same name, written by `kubectl nodemeta set`, `unset`,
+            `pause`, `resume` and `reapply`. It outlives the Node object, so a machine that
+            registers again gets its fields back.
           type: object
           required: [spec]
           properties:
@@ -67,7 +68,7 @@ spec:
               type: object
               properties:
                 paused:
-                  description: If true, the agent writes nothing to the Node.
+                  description: If true, the agent changes no field of the Node.
                   type: boolean
                 ignoreSources:
                   description: Names or globs of sources to let go. Their fields return to what they were before nodemeta.
@@ -227,7 +228,7 @@ spec:
                 platform: {description: "The provider, and the zone or region.", type: string}
                 fieldCount: {description: How many fields are listed., type: integer}
                 detail: {description: "The first problem, or what is pending.", type: string}
-                frozen: {description: "Why the agent may write nothing, if so.", type: string}
+                frozen: {description: "Why the agent may change no field, if so.", type: string}
                 frozenCode: {description: The same in one word., type: string}
                 problems: {description: What makes the Node Degraded., type: array, items: {type: string}}
                 problemCodes: {description: The cause of each problem in one word., type: array, items: {type: string}}
@@ -749,6 +750,54 @@ spec:
         ([variables.spec].filter(s, 'nodes' in s).map(s, s.nodes) + variables.rollouts.filter(r, 'first' in r).map(r, r.first)).filter(n, n != null)
     - name: labelSelectors
       expression: variables.selectors.filter(n, 'labels' in n && n.labels != null).map(n, n.labels)
+    - name: manager
+      expression: request.options.?fieldManager.orValue('')
+    - name: newApplyTimes
+      expression: >-
+        dyn(object.metadata).?managedFields.orValue([])
+        .filter(m, m.manager == variables.manager && m.operation == 'Apply')
+        .map(m, m.?time.orValue(''))
+    - name: newWidened
+      expression: object.metadata.?annotations[?'nodemeta.io/widened'].orValue('')
+    - name: newConditions
+      expression: >-
+        [dyn(object.spec)].map(s,
+        ['names', 'when'].filter(key, key in s.nodes).map(key, 'nodes.' + key)
+        + s.nodes.?facts.orValue({}).map(key, 'nodes.facts.' + key)
+        + s.nodes.?labels.matchLabels.orValue({}).map(key, 'nodes.labels.matchLabels.' + key)
+        + (s.nodes.?labels.matchExpressions.hasValue() ? ['nodes.labels.matchExpressions'] : [])
+        + (has(s.table) ? ['table'] : [])
+        + ['over', 'percent'].filter(key, key in s.?rollout.orValue({})).map(key, 'rollout.' + key)
+        )[0]
+    - name: oldApplyTimes
+      expression: >-
+        dyn(oldObject.metadata).?managedFields.orValue([])
+        .filter(m, m.manager == variables.manager && m.operation == 'Apply')
+        .map(m, m.?time.orValue(''))
+    - name: oldWidened
+      expression: oldObject.metadata.?annotations[?'nodemeta.io/widened'].orValue('')
+    - name: oldConditions
+      expression: >-
+        [dyn(oldObject.spec)].map(s,
+        ['names', 'when'].filter(key, key in s.nodes).map(key, 'nodes.' + key)
+        + s.nodes.?facts.orValue({}).map(key, 'nodes.facts.' + key)
+        + s.nodes.?labels.matchLabels.orValue({}).map(key, 'nodes.labels.matchLabels.' + key)
+        + (s.nodes.?labels.matchExpressions.hasValue() ? ['nodes.labels.matchExpressions'] : [])
+        + (has(s.table) ? ['table'] : [])
+        + ['over', 'percent'].filter(key, key in s.?rollout.orValue({})).map(key, 'rollout.' + key)
+        )[0]
+    - name: serverSide
+      expression: variables.newApplyTimes.exists(time, !(time in variables.oldApplyTimes))
+    - name: sendsNullAsRemoval
+      expression: >-
+        variables.manager == 'kubectl-edit'
+        || object.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
+        && !variables.manager.startsWith('kubectl') && !variables.serverSide
+    - name: lostConditions
+      expression: >-
+        variables.oldConditions.filter(path, !(path in variables.newConditions)
+        && !(path.startsWith('nodes.') && variables.spec.nodes.?all.orValue(false))
+        && !(path.startsWith('rollout.') && size(variables.rollouts) == 0))
   validations:
     - message: a key has no value, and without it the rule would reach more Nodes; fill it in or remove it
       expression: >-
@@ -760,6 +809,14 @@ spec:
     - message: a part of nodes is empty, and dropping it would select more Nodes; fill it in or remove it
       expression: >-
         !variables.applied.matches('"(names|facts|matchLabels|matchExpressions|when|table|rollout|over|percent|first)":null|"(nodes|first)":[{]("facts":[{][^}]*[}],)?"labels":null')
+    - messageExpression: >-
+        'spec.' + variables.lostConditions[0] + ' is empty or gone, so the rule would reach more '
+        + 'Nodes; fill it in or, if that is meant, give the annotation nodemeta.io/widened a new '
+        + 'value in the same change'
+      expression: >-
+        request.operation != 'UPDATE' || request.kind.kind != 'NodeMetaRule'
+        || !variables.sendsNullAsRemoval || variables.newWidened != variables.oldWidened
+        || size(variables.lostConditions) == 0
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

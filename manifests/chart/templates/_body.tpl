@@ -4,7 +4,7 @@ labels:
   description: Labels to set. Quote each value, and write "" for an empty one.
   {{- include "nodemeta.map" (include "nodemeta.key" .) | nindent 2 }}
     maxLength: {{ ternary 1024 63 . }}
-    pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?${{ ternary "|[{][{]" "" . }}'
+    pattern: '{{ include "nodemeta.value" . }}'
 annotations:
   description: Annotations to set.
   {{- include "nodemeta.map" (include "nodemeta.annotationKey" .) | nindent 2 }}
@@ -15,7 +15,7 @@ taints:
         description: The taint's value, if it has one.
         type: string
         maxLength: {{ ternary 1024 63 . }}
-        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?${{ ternary "|[{][{]" "" . }}'
+        pattern: '{{ include "nodemeta.value" . }}'
 absent:
   description: Fields to keep off the Node, whoever adds them.
   type: object
@@ -52,6 +52,10 @@ adopt:
 
 {{- define "nodemeta.key" -}}
 ^([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?${{ ternary "|[{][{]" "" . }}
+{{- end }}
+
+{{- define "nodemeta.value" -}}
+^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?${{ ternary "|[{][{]" "" . }}
 {{- end }}
 
 {{- define "nodemeta.annotationKey" -}}

@@ -8,8 +8,9 @@
       schema:
         openAPIV3Schema:
           description: >-
-            The last word on the Node of the same name, written by `kubectl nodemeta set`, `unset` and `pause`.
-            It outlives the Node object, so a machine that registers again gets its fields back.
+            The last word on the Node of the same name, written by `kubectl nodemeta set`, `unset`,
+            `pause`, `resume` and `reapply`. It outlives the Node object, so a machine that
+            registers again gets its fields back.
           type: object
           required: [spec]
           properties:
@@ -18,7 +19,7 @@
               type: object
               properties:
                 paused:
-                  description: If true, the agent writes nothing to the Node.
+                  description: If true, the agent changes no field of the Node.
                   type: boolean
                 ignoreSources:
                   description: Names or globs of sources to let go. Their fields return to what they were before nodemeta.

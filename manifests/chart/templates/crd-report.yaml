@@ -20,7 +20,7 @@
                 platform: {description: "The provider, and the zone or region.", type: string}
                 fieldCount: {description: How many fields are listed., type: integer}
                 detail: {description: "The first problem, or what is pending.", type: string}
-                frozen: {description: "Why the agent may write nothing, if so.", type: string}
+                frozen: {description: "Why the agent may change no field, if so.", type: string}
                 frozenCode: {description: The same in one word., type: string}
                 problems: {description: What makes the Node Degraded., type: array, items: {type: string}}
                 problemCodes: {description: The cause of each problem in one word., type: array, items: {type: string}}
