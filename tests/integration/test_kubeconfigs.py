@@ -171,6 +171,65 @@ def anchors(desk):
     desk.file("config", f"x-me: &me {{token: '{desk.token}'}}\n{text}")
 
 
+def with_user(text):
+    """The user as it is typed, where TOKEN is the right token and BINARY is its base64."""
+
+    def prepare(desk):
+        user = text.replace("TOKEN", desk.token).replace("BINARY", encoded(desk.token.encode()))
+        desk.file("config", desk.text("USER").replace("USER", user))
+
+    return prepare
+
+
+def python_bytes(desk):
+    """As a script writes it that gives PyYAML the result of b64encode: as `!!binary`."""
+    desk.write({key: value.encode() for key, value in desk.pair().items()})
+
+
+def go_bytes(desk):
+    """As go-yaml writes a []byte."""
+    desk.write(cluster={"certificate-authority-data": list(desk.cluster.ca.read_bytes())})
+
+
+def misplaced_keys(desk):
+    document = desk.document()
+    document["contexts"][0] |= {"cluster": "lab", "user": "lab"}
+    document["users"][0] |= {"context": "lab", "file": []}
+    desk.file("config", yaml.safe_dump(document))
+
+
+def linked_folder(desk):
+    """`..` is taken from the path's text, and does not follow the link."""
+    (desk.folder / "deep/kube").mkdir(parents=True)
+    (desk.folder / ".kube").symlink_to("deep/kube")
+    desk.file(".kube/config", desk.text({"tokenFile": f"../{desk.file('token', desk.token)}"}))
+    desk.setenv("KUBECONFIG", str(desk.folder / ".kube/config"))
+
+
+def login_with_its_own_path(desk):
+    """The command is looked for on the caller's PATH, and not on the one that it is given."""
+    variables = [{"name": "PATH", "value": os.defpath}]
+    desk.write(desk.login({"token": desk.token}, command="lab-login", env=variables))
+    (desk.folder / "login").rename(desk.folder / "lab-login")
+    desk.setenv("PATH", f"{desk.folder}{os.pathsep}{os.environ['PATH']}")
+
+
+def one_file_for_certificate_and_key(desk):
+    both = desk.file("me.pem", (desk.key + desk.certificate).replace(b"\n", b"\r\n").rstrip())
+    desk.write({"client-certificate": both, "client-key": both})
+
+
+def damaged_authority_in_a_bundle(desk):
+    damaged = b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    bundle = damaged + desk.key + desk.cluster.ca.read_bytes()
+    desk.write(cluster={"certificate-authority-data": encoded(bundle)})
+
+
+def password_in_the_address(desk):
+    server = relay(desk, "https", needs=f"Basic {encoded(b'me:p@ss')}")
+    desk.write(cluster={"server": server.replace("://", "://me:p%40ss@")})
+
+
 def proxy_from_the_environment(desk):
     desk.setenv("HTTPS_PROXY", desk.proxy("http").removeprefix("http://"))
     desk.setenv("NO_PROXY", "10.0.0.0/8,.svc")
@@ -249,6 +308,12 @@ TAKEN = {
     "another name in the certificate": lambda desk: desk.write(
         cluster={"server": f"https://localhost:{desk.cluster.port}/", "tls-server-name": "::1"}
     ),
+    "a name that ends in a dot": lambda desk: desk.write(
+        cluster={"server": "https://lab.invalid.:6443", "proxy-url": desk.proxy("http")}
+    ),
+    "a name to expect that ends in a dot": lambda desk: desk.write(
+        cluster={"tls-server-name": "lab.invalid."}
+    ),
     "impersonation": lambda desk: desk.write({"token": desk.token} | IMPERSONATION),
     "basic authentication": basic_authentication,
     "plain HTTP, which gets no token": lambda desk: desk.write(
@@ -260,6 +325,35 @@ TAKEN = {
     ),
     "UTF-16, from PowerShell": lambda desk: desk.file("config", desk.text().encode("utf-16")),
     "anchors": anchors,
+    "a merge key, which replaces an earlier key": with_user("{token: old, <<: {token: TOKEN}}"),
+    "a merge key with a list": with_user("{!!merge <<: [{token: TOKEN}, {token: old}]}"),
+    "a repeated key": with_user("{token: old, token: TOKEN}"),
+    "!!binary": with_user("{token: !!binary BINARY}"),
+    "!!binary around base64": python_bytes,
+    "other tags": with_user("!!map {token: !vault TOKEN, exec: !!null '', password: !!str }"),
+    "a tagged boolean": lambda desk: desk.file(
+        "config",
+        desk.text(cluster={"disable-compression": "X?"}).replace("X?", "!!bool 'yes'"),
+    ),
+    "names that only look like other types": lambda desk: desk.file(
+        "config", desk.text(name="NAME?").replace("NAME?", "oN")
+    ),
+    "a certificate as a list of bytes": go_bytes,
+    "text after the first document": lambda desk: desk.file(
+        "config", f"%YAML 1.1\n---\n{desk.text()}---\nConnection: to: host: closed.\n"
+    ),
+    "keys in the wrong place": misplaced_keys,
+    "a path with .. in a linked folder": linked_folder,
+    "an empty tokenFile beside a token": lambda desk: desk.write(
+        {"token": desk.token, "tokenFile": desk.file("token", "\n")}
+    ),
+    "one file for the certificate and the key": one_file_for_certificate_and_key,
+    "a bundle of CAs, of which one is damaged": damaged_authority_in_a_bundle,
+    "a password in the server's address": password_in_the_address,
+    "a login plugin with a PATH of its own": login_with_its_own_path,
+    "a login plugin with an empty argument": lambda desk: desk.write(
+        desk.login({"token": desk.token}, before='[ "$2" = b ] || exit 1', args=[None, "b"])
+    ),
     "broken entries that are not used": stale_entries,
     "a login plugin that prints nulls": lambda desk: desk.write(
         desk.login({"token": desk.token, "clientKeyData": None, "expirationTimestamp": None})
@@ -346,7 +440,8 @@ REFUSED = {
             str(desk.folder / desk.file("ca", Authority().certificate)),
         ],
     ),
-    "a password in the server's address": lambda desk: desk.write(
+    "!!binary that is not base64": with_user(f"{{token: !!binary {SECRET}}}"),
+    "a wrong password in the server's address": lambda desk: desk.write(
         cluster={"server": f"https://me:{SECRET}@127.0.0.1:1"}
     ),
     "a wrong password for an HTTP proxy": wrong_password("http"),
@@ -450,7 +545,8 @@ def test_an_ordinary_kubeconfig_loads_no_heavy_library(desk):
 
 
 def test_a_login_plugin_is_told_what_kubectl_tells_it(desk):
-    extension = {"name": f"{EXEC}exec", "extension": {"audience": "lab", "tries": 3}}
+    settings = {"audience": "lab", "tries": 3, "wait": 1.5, "scopes": ["a", None], "ca": None}
+    extension = {"name": f"{EXEC}exec", "extension": settings}
     user = desk.login(
         {"token": desk.token},
         before=f'echo "$KUBERNETES_EXEC_INFO" >> {desk.folder}/told',
@@ -506,7 +602,8 @@ def test_an_expired_oidc_token_is_renewed_and_stored(desk, program):
         "idp-issuer-url": url,
         "idp-certificate-authority": str(desk.cluster.ca),
     }
-    desk.write({"auth-provider": {"name": "oidc", "config": config}})
+    text = desk.text({"auth-provider": {"name": "oidc", "config": config}}, name="NAME?")
+    desk.file("config", text.replace("NAME?", "'y'"))  # It must stay in quotes.
     assert program(desk)["username"].endswith("nodemeta-agent")
     assert program(desk)["username"] == desk.kubectl_is()["username"]
     assert renewals == ["first"]

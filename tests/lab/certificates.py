@@ -33,9 +33,8 @@ class Authority:
     def issue(self, name, organization=None, addresses=("127.0.0.1", "::1")):
         """A certificate and its key, as PEM."""
         key = self._new_key()
-        names = x509.SubjectAlternativeName(
-            [x509.IPAddress(ipaddress.ip_address(each)) for each in addresses]
-        )
+        numeric = [x509.IPAddress(ipaddress.ip_address(each)) for each in addresses]
+        names = x509.SubjectAlternativeName([*numeric, x509.DNSName("lab.invalid")])
         return pem(self._sign(_name(name, organization), key, names)), pem(key)
 
     def write(self, directory, name, *arguments):

@@ -22,7 +22,7 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 class Credentials(Struct, kw_only=True):
     server: Address
     tls: tls.Context
-    authorization: Callable[[], str] = str
+    authorization: Callable[[], str] = lambda: ""
     impersonation: list[tuple[str, str]] = []
     proxy: Address | None = None
     compression: bool = True
@@ -104,7 +104,9 @@ def _from_choice(choice: Choice) -> Credentials:
         proxy=_proxy(cluster, server),
         compression=not cluster.disable_compression,
     )
-    if server.scheme == "http":  # As with `kubectl proxy`. No credential is sent in the clear.
+    if server.username:  # Go sends it in place of the user's token.
+        credentials.authorization = lambda: basic(server.username, server.password)
+    if server.scheme == "http":  # As with `kubectl proxy`. The user's secrets are not sent.
         if credentials.proxy:
             credentials.tls = tls.trusting(None)
         return credentials
@@ -117,7 +119,8 @@ def _from_choice(choice: Choice) -> Credentials:
     if certificate := _content(user.client_certificate_data, user.client_certificate):
         key = _content(user.client_key_data, user.client_key)
         tls.present(credentials.tls, certificate, key or b"")
-    credentials.authorization = _authorization(user)
+    if not server.username:
+        credentials.authorization = _authorization(user)
     return credentials
 
 
@@ -151,8 +154,8 @@ def _authorization(user: User) -> Callable[[], str]:
         except CredentialsError:
             if not user.token:
                 raise
-            token = user.token
-        return _bearer(token)
+            token = ""
+        return _bearer(token) or _bearer(user.token)
 
     if user.token_file:
         return from_file

@@ -1,7 +1,7 @@
 """The kubeconfig format, and how kubectl picks a cluster and a user from its files and flags."""
 
+import binascii
 import os
-import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,12 +12,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from nodemeta.connection.errors import CredentialsError
-from nodemeta.core.formats import documents
+from nodemeta.core.formats import documents, go_yaml
 from nodemeta.core.model.readings import SourceError
 
 # A file with a thousand clusters, each with its certificates, is about 6 MiB.
 _LIMITS = documents.Limits(bytes=64 << 20, values=1_000_000)
-_TRUE, _FALSE = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
+_BYTES = ("certificate-authority-data", "client-certificate-data", "client-key-data")
 
 
 class Overrides(Struct):
@@ -104,17 +104,26 @@ class _Entry(Struct):
     """An item of `clusters`, `users` or `contexts`, and the file that it is from."""
 
     name: str = ""
+    file: str = field(default="", name="(not in the file)")
+
+
+class _NamedCluster(_Entry):
     cluster: Cluster = field(default_factory=Cluster)
+
+
+class _NamedUser(_Entry):
     user: User = field(default_factory=User)
+
+
+class _NamedContext(_Entry):
     context: _Context = field(default_factory=_Context)
-    file: str = ""
 
 
 class Kubeconfig(Struct, rename="kebab"):
     current_context: str = ""
-    clusters: list[_Entry] = []
-    users: list[_Entry] = []
-    contexts: list[_Entry] = []
+    clusters: list[_NamedCluster] = []
+    users: list[_NamedUser] = []
+    contexts: list[_NamedContext] = []
 
 
 class Choice(Struct):
@@ -145,7 +154,7 @@ def read(explicit: str) -> list[Kubeconfig]:
 
 def parse(data: bytes, file: str = "") -> Kubeconfig:
     try:
-        config = msgspec.convert(load_document(data), Kubeconfig)
+        config = msgspec.convert(_as_go_decodes(load_document(data)), Kubeconfig)
     except (SourceError, msgspec.ValidationError) as error:  # Neither quotes a value.
         raise CredentialsError(f"{file or 'it'} is not a valid kubeconfig: {error}") from None
     for entry in (*config.clusters, *config.users):
@@ -154,15 +163,16 @@ def parse(data: bytes, file: str = "") -> Kubeconfig:
 
 
 def load_document(data: bytes) -> Any:
-    found = documents.load_yaml(data, _LIMITS, plain=_typed)
-    return _without_nulls(found[0]) if found else {}
+    first = documents.load_first_yaml(data, _LIMITS, plain=go_yaml.unquoted, merge_replaces=True)
+    return {} if first is None else first
 
 
 def choose(configs: Sequence[Kubeconfig], flags: Overrides) -> Choice:
     """Where several files have a current context, or an entry of one name, the first wins."""
     current = next((each.current_context for each in configs if each.current_context), "")
     contexts = (entry for each in configs for entry in each.contexts)
-    context = _find(contexts, "context", flags.context or current, required=True).context
+    named = _find(contexts, "context", flags.context or current, required=True)
+    context = named.context if named else _Context()
 
     clusters = (entry for each in configs for entry in each.clusters)
     cluster = _find(
@@ -170,8 +180,9 @@ def choose(configs: Sequence[Kubeconfig], flags: Overrides) -> Choice:
     )
     users = (entry for each in configs for entry in each.users)
     user = _find(users, "user", flags.user or context.user, required=bool(flags.user))
+    user = user or _NamedUser()
     return Choice(
-        cluster=_override_cluster(_resolve_cluster(cluster), flags),
+        cluster=_override_cluster(_resolve_cluster(cluster or _NamedCluster()), flags),
         user=_override_user(_resolve_user(user), flags),
         user_name=user.name,
         user_file=user.file,
@@ -184,42 +195,47 @@ def _read_once(pipe: Path) -> bytes:
     return pipe.read_bytes()
 
 
-def _typed(text: str) -> bool | int | str:
-    if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
-        return int(text)
-    if text.lower() in _TRUE + _FALSE:
-        return text.lower() in _TRUE
-    return text
-
-
-def _without_nulls(value: Any) -> Any:
-    """kubectl writes `null` for an empty list."""
+def _as_go_decodes(value: Any, key: str = "") -> Any:
+    """A null is an empty value, and bytes may be a list of numbers. `key` is the value's own."""
+    if key == "extension":  # A login plugin gets it as it is.
+        return value
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_without_nulls(item) for item in value if item is not None]
-    return value
+        present = {name: item for name, item in value.items() if item is not None}
+        return {name: _as_go_decodes(item, name) for name, item in present.items()}
+    if not isinstance(value, list):
+        return value
+    if key in _BYTES and all(type(item) is int and 0 <= item < 256 for item in value):
+        return binascii.b2a_base64(bytes(value)).decode()
+    if key == "args":
+        return ["" if item is None else item for item in value]
+    return [_as_go_decodes(item) for item in value if item is not None]
 
 
-def _find(entries: Iterable[_Entry], kind: str, name: str, *, required: bool) -> _Entry:
+_E = TypeVar("_E", bound=_Entry)
+
+
+def _find(entries: Iterable[_E], kind: str, name: str, *, required: bool) -> _E | None:
     for entry in entries:
         if entry.name == name:
             return entry
     if name and required:
         raise CredentialsError(f'the kubeconfig has no {kind} "{name}"')
-    return _Entry()
+    return None
 
 
 def _beside(file: str, path: str) -> str:
-    return str(Path(file).parent.absolute() / path) if path else ""
+    """Go resolves `..` in the text, even where the kubeconfig's folder is a link."""
+    if not path or Path(path).is_absolute():
+        return path
+    return os.path.normpath(Path(file).parent.absolute() / path)
 
 
-def _resolve_cluster(entry: _Entry) -> Cluster:
+def _resolve_cluster(entry: _NamedCluster) -> Cluster:
     authority = _beside(entry.file, entry.cluster.certificate_authority)
     return replace(entry.cluster, certificate_authority=authority)
 
 
-def _resolve_user(entry: _Entry) -> User:
+def _resolve_user(entry: _NamedUser) -> User:
     user, plugin = entry.user, entry.user.login_plugin
     if plugin and os.sep in plugin.command:  # A bare name is looked for on the PATH.
         plugin = replace(plugin, command=_beside(entry.file, plugin.command))

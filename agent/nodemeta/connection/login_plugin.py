@@ -2,6 +2,7 @@
 
 import base64
 import os
+import shutil
 import subprocess
 
 import msgspec
@@ -42,6 +43,7 @@ def log_in(plugin: LoginPlugin, cluster: Cluster, authority: bytes | None) -> Lo
     try:
         result = subprocess.run(
             [plugin.command, *plugin.args],
+            executable=shutil.which(plugin.command),  # By our PATH, and not by the plugin's.
             env=environment,
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -70,9 +72,8 @@ def _describe(cluster: Cluster, authority: bytes | None) -> dict[str, object]:
 def _decode(output: bytes, name: str) -> Login:
     try:
         # client-go also takes YAML, of which JSON is a part.
-        decode = msgspec.json.decode if output.lstrip().startswith(b"{") else msgspec.yaml.decode
-        login: Login = decode(output, type=_Answer).status
-    except (msgspec.DecodeError, UnicodeError):  # What it printed may be a token.
+        login = msgspec.yaml.decode(output.strip(), type=_Answer).status
+    except (msgspec.DecodeError, ValueError):  # What it printed may be a token.
         raise CredentialsError(f"{name} did not print an ExecCredential") from None
     if not login.token and not (login.client_certificate_data and login.client_key_data):
         raise CredentialsError(f"{name} gave neither a token nor a certificate with its key")

@@ -2,16 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import yaml
 
 from nodemeta.connection.errors import CredentialsError
 from nodemeta.connection.kubeconfig import AuthProvider, Choice, load_document
+from nodemeta.core.formats import go_yaml
 
 # The library renews only a token that it can read. This one says that it expired in 1970.
 _EXPIRED = "e30.eyJleHAiOjF9.x"
 _RENEWED = ("id-token", "refresh-token")
+
+
+class _ForKubectl(yaml.SafeDumper):
+    """Also quotes what only kubectl would take for a boolean or a number, such as y and 1e3."""
+
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        if tag == self.DEFAULT_SCALAR_TAG and go_yaml.unquoted(value) != value:
+            style = '"'
+        return super().represent_scalar(tag, value, style)
 
 
 def id_token(provider: AuthProvider, choice: Choice) -> str:
@@ -54,11 +64,12 @@ def _store(choice: Choice, tokens: dict[str, str]) -> None:
     path = Path(choice.user_file).resolve()
     draft = path.with_name(f"{path.name}.{os.getpid()}.new")
     try:
-        document = load_document(path.read_bytes())
-        entry: Any = next(each for each in document["users"] if each["name"] == choice.user_name)
+        document = msgspec.to_builtins(load_document(path.read_bytes()))
+        users = filter(None, document["users"])
+        entry = next(each for each in users if each.get("name") == choice.user_name)
         entry["user"]["auth-provider"]["config"].update(tokens)
         draft.touch(0o600)
-        draft.write_text(yaml.safe_dump(document, sort_keys=False))
+        draft.write_text(yaml.dump(document, Dumper=_ForKubectl, sort_keys=False))
         draft.replace(path)
     except OSError as error:
         draft.unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 import os
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,17 @@ class Context(ssl.SSLContext):
 
         Sessions are not resumed: on Python 3.11, reading one leaks it (CPython issue 116810).
         """
-        options["server_hostname"] = self.server_name or options["server_hostname"]
+        options["server_hostname"] = self._expected(options["server_hostname"])
         return super().wrap_bio(*arguments, **options)
+
+    def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
+        options["server_hostname"] = self._expected(options["server_hostname"])
+        return super().wrap_socket(*arguments, **options)
+
+    def _expected(self, host: str | bytes) -> str | bytes:
+        """Go takes a name that ends in a dot, and OpenSSL does not."""
+        name = self.server_name or host
+        return name.rstrip(b".") if isinstance(name, bytes) else name.rstrip(".")
 
 
 def trusting(authority: bytes | None, *, insecure: bool = False, server_name: str = "") -> Context:
@@ -35,19 +44,26 @@ def trusting(authority: bytes | None, *, insecure: bool = False, server_name: st
     elif authority is None:
         context.load_default_certs()
     else:
-        try:
-            context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
-        except (ssl.SSLError, ValueError):
-            raise _unusable("the certificate authority is no PEM certificate") from None
+        _trust(context, authority)
     return context
+
+
+def _trust(context: Context, bundle: bytes) -> None:
+    """Go passes over a certificate that it cannot read, so each is loaded by itself."""
+    for rest in bundle.decode("ascii", "ignore").split(ssl.PEM_HEADER)[1:]:
+        with suppress(ssl.SSLError, ValueError):
+            context.load_verify_locations(cadata=ssl.PEM_HEADER + rest)
+    if not context.cert_store_stats()["x509"]:
+        raise _unusable("the certificate authority is no PEM certificate")
 
 
 def present(context: Context, certificate: bytes, key: bytes) -> None:
     try:
-        with _as_file(certificate + b"\n" + key) as path:
+        with as_file(certificate + b"\n" + key) as path:
             context.load_cert_chain(path, password=b"")  # Or OpenSSL would ask for one.
     except ssl.SSLError:
-        raise _unusable("the client's certificate and key are no matching PEM pair") from None
+        why = "the client's certificate and key are no matching PEM pair, or the key is too weak"
+        raise _unusable(why) from None
     except OSError as error:
         raise _unusable(str(error.strerror)) from None
 
@@ -57,7 +73,7 @@ def _unusable(why: str) -> CredentialsError:
 
 
 @contextmanager
-def _as_file(content: bytes) -> Iterator[str]:
+def as_file(content: bytes) -> Iterator[str]:
     """`ssl` reads keys only from files. On Linux this one never reaches a disk."""
     if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("key"), "wb", buffering=0) as file:

@@ -1,5 +1,6 @@
 """Bounded YAML and JSON. Scalars are kept as typed, and errors never quote the text."""
 
+import binascii
 import json
 import re
 from collections.abc import Callable
@@ -20,6 +21,8 @@ class Limits(Struct, frozen=True):
 
 SOURCE_LIMITS = Limits()
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_TAG = "tag:yaml.org,2002:"
+_TYPED_TAGS = (f"{_TAG}bool", f"{_TAG}int", f"{_TAG}float", f"{_TAG}null")
 _SURROGATE_PAIR = re.compile(
     rb"(?<!\\)(?:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})+", re.IGNORECASE
 )
@@ -35,6 +38,13 @@ _LOOKALIKES = (
     ),
     (rb"^[ \t]*//", "a comment in YAML starts with #, and not with //"),
 )
+
+
+class _Options(Struct):
+    plain: Callable[[str], Any]
+    merge_replaces: bool
+    unique: bool = False
+    only_first: bool = False
 
 
 class _Open(Struct):
@@ -53,27 +63,36 @@ def load_yaml(
     *,
     unique: bool = False,
     plain: Callable[[str], Any] = str,
+    merge_replaces: bool = False,
 ) -> list[Any]:
     """The documents that are not empty.
 
     With `unique`, a repeated key is an error. `plain` reads the values that have no quotes.
+    With `merge_replaces`, a `<<` wins over the keys before it, as in kubectl and the kubelet.
     """
-    documents = _all_documents(data, _Builder(limits, unique, plain), limits)
-    return [document for document in documents if document is not None]
+    options = _Options(unique=unique, plain=plain, merge_replaces=merge_replaces)
+    return [document for document in _documents(data, limits, options) if document is not None]
 
 
-def load_first_yaml(data: bytes) -> Any:
-    """The first document, even if it is empty, as Go programs read their config."""
-    documents = _all_documents(data, _Builder(SOURCE_LIMITS, False, str), SOURCE_LIMITS)
+def load_first_yaml(
+    data: bytes,
+    limits: Limits = SOURCE_LIMITS,
+    *,
+    plain: Callable[[str], Any] = str,
+    merge_replaces: bool = False,
+) -> Any:
+    """The first document, even if it is empty. Go programs read their config no further."""
+    options = _Options(plain=plain, merge_replaces=merge_replaces, only_first=True)
+    documents = _documents(data, limits, options)
     return documents[0] if documents else None
 
 
-def _all_documents(data: bytes, builder: "_Builder", limits: Limits) -> list[Any]:
+def _documents(data: bytes, limits: Limits, options: _Options) -> list[Any]:
     check_size(len(data), limits)
     if data.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"{"):
         data = _SURROGATE_PAIR.sub(_unescape, data)  # JSON's escapes for emoji are not valid YAML.
     try:
-        return builder.build(data)
+        return _Builder(limits, options).build(data)
     except yaml.MarkedYAMLError as error:
         raise SourceError(_syntax_error(error, data)) from None
     except yaml.reader.ReaderError as error:
@@ -150,8 +169,8 @@ def _too_many(limits: Limits) -> str:
 class _Builder:
     """Builds from the parser's events, so that a limit stops the work, and nothing recurses."""
 
-    def __init__(self, limits: Limits, unique: bool, plain: Callable[[str], Any]) -> None:
-        self._limits, self._unique, self._plain = limits, unique, plain
+    def __init__(self, limits: Limits, options: _Options) -> None:
+        self._limits, self._options = limits, options
         self._documents: list[Any] = []
         self._stack = [_Open(self._documents, None, 0)]
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # The value, its size and its height.
@@ -164,6 +183,8 @@ class _Builder:
                 self._take(event)
             except SourceError as error:
                 raise SourceError(f"line {event.start_mark.line + 1}: {error}") from None
+            if self._options.only_first and self._documents:
+                break
         return self._documents
 
     def _take(self, event: Any) -> None:
@@ -187,8 +208,10 @@ class _Builder:
         self._count += 1
         top, value = self._stack[-1], event.value
         is_key = top.key is None and isinstance(top.value, Map)
-        if event.implicit[0] and not is_key:
-            value = None if value in _NULLS else self._plain(value)
+        if event.tag == f"{_TAG}binary":
+            value = _from_base64(value)
+        elif not is_key and (event.tag in _TYPED_TAGS if event.tag else event.implicit[0]):
+            value = None if value in _NULLS else self._options.plain(value)
         if event.anchor:
             # A long text counts as many values, or aliases of it would get round the limit.
             self._anchors[event.anchor] = (value, 1 + len(event.value) // 64, 0)
@@ -220,11 +243,11 @@ class _Builder:
                     "a key must be text; quote a value that starts with {{, "
                     "or render the file first if it is a Jinja or Helm template"
                 )
-            if self._unique and value in top.value.lines and value != "<<":
+            if self._options.unique and value in top.value.lines and value != "<<":
                 raise SourceError(f"a duplicate key, first used on line {top.value.lines[value]}")
             top.key, top.value.lines[value] = value, event.start_mark.line + 1
         elif top.key == "<<":
-            _inherit(top.value, value)
+            _inherit(top.value, value, replaces=self._options.merge_replaces)
             top.key = None
         else:
             top.value[top.key] = value
@@ -232,8 +255,20 @@ class _Builder:
             top.key = None
 
 
-def _inherit(heir: Map, merged: Any) -> None:
-    """A merge key: the mapping's own keys win, and then the earlier of the merged ones."""
+def _from_base64(text: str) -> str:
+    try:
+        data = binascii.a2b_base64("".join(text.split()), strict_mode=True)
+    except ValueError:
+        raise SourceError("a !!binary value is not base64") from None
+    return data.decode(errors="replace")
+
+
+def _inherit(heir: Map, merged: Any, *, replaces: bool) -> None:
+    """A merge key. Of several merged mappings the earlier wins."""
+    inherited: dict[str, Any] = {}
     for each in merged if isinstance(merged, list) else [merged]:
         for key, value in mapping(each).items():
-            heir.setdefault(key, value)
+            inherited.setdefault(key, value)
+    for key, value in inherited.items():
+        if replaces or key not in heir:
+            heir[key] = value

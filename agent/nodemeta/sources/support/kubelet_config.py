@@ -20,7 +20,7 @@ def apply(host: Host, path: str, registration: Registration) -> bool:
         data = host.read(path)
         if data is None:
             return False
-        config = mapping(load_first_yaml(data))
+        config = mapping(load_first_yaml(data, merge_replaces=True))
         if "registerWithTaints" in config:
             taints = sequence(config, "registerWithTaints")
             registration.register_taints((flags.taint_object(item), path) for item in taints)

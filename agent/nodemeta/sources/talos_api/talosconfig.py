@@ -1,10 +1,10 @@
 """The talosconfig that Talos writes into a Secret, as a TLS context."""
 
 import base64
-import os
 import ssl
 from pathlib import Path
 
+from nodemeta.connection.tls import as_file
 from nodemeta.core.formats.documents import load_first_yaml
 from nodemeta.core.formats.tree import mapping, text
 from nodemeta.core.model.readings import SourceError
@@ -35,8 +35,6 @@ def _load(content: bytes) -> ssl.SSLContext:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.set_alpn_protocols(["h2"])
     tls.load_verify_locations(cadata=authority.decode())
-    # `ssl` takes a key only by its path. This one never touches a disk.
-    with os.fdopen(os.memfd_create("talos"), "wb", buffering=0) as memory:
-        memory.write(certificate + b"\n" + key)
-        tls.load_cert_chain(f"/proc/self/fd/{memory.fileno()}")
+    with as_file(certificate + b"\n" + key) as pair:
+        tls.load_cert_chain(pair)
     return tls
