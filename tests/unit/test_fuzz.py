@@ -17,7 +17,7 @@ from nodemeta.core.planner.plan import outcome, plan
 from nodemeta.core.templates import render as templates
 from nodemeta.core.text import printable
 from nodemeta.sources import provider_id
-from nodemeta.sources.support import dropin, systemd
+from nodemeta.sources.support import dropin, shell, systemd
 from tests.unit.world import SEEDS, World
 from tools.generate import HOSTS
 
@@ -98,7 +98,9 @@ def test_units_and_environment_files(seed):
             "\n" not in value and line > 0 for _, value, line in systemd.service_settings(text)
         )
         with suppress(SourceError):
-            assert all(name in text for name in systemd.environment(text))
+            assert all(each.name in text for each in systemd.assignments(text))
+        with suppress(SourceError):
+            assert all(name in text for name, _ in shell.assignments(text))
 
 
 def test_provider_ids_give_only_what_they_hold(seed):

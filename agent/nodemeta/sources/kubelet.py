@@ -7,6 +7,7 @@ import re
 
 from nodemeta.core.formats.registration import KUBELET_FLAGS, Registration
 from nodemeta.core.model.readings import Reading, absent
+from nodemeta.core.text import printable
 from nodemeta.sources import talos
 from nodemeta.sources.support import kubelet_config, marks, openrc, refusals, units
 from nodemeta.sources.support.host import Host
@@ -54,6 +55,7 @@ def read(host: Host) -> Reading:
     for option in given:
         registration.flag(*option)
     reading = registration.reading()
+    reading.notes += map(printable, service.notes())
     # OpenShift's kubelet is patched to take roles, and always has a label of OpenShift's own.
     is_openshift = any("node.openshift.io/" in each.field for each in reading.declarations)
     return parts.mark(refusals.check(reading, "it", lambda _: not is_openshift), host)
@@ -123,7 +125,7 @@ def _microk8s(host: Host) -> Service | None:
 
 
 def _from_argument_files(host: Host) -> Service | None:
-    service = Service([[Word(each, "") for each in _USUAL_ARGUMENTS]])
+    service = Service([[Word(each, "") for each in _USUAL_ARGUMENTS]], takes_exports=True)
     for path in _ARGUMENT_FILES:
         service.read_environment(host, path)
     return service if service.files else None

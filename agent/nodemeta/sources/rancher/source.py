@@ -20,6 +20,7 @@ _CONFIG_FLAGS = ("config", "c")
 class Distribution:
     def __init__(self, name: str) -> None:
         self.name = name
+        self._config_variable = f"{name.upper()}_CONFIG_FILE"
 
     def read(self, host: Host) -> Reading:
         parts = marks.Parts(self.name)
@@ -42,6 +43,8 @@ class Distribution:
         parts.lacks(kubelet.read_config_files(host, self._data_directory(settings)))
         reading = kubelet.reading(config.replaced)
         reading.notes += map(printable, config.notes + _notes_on_ignored_flags(services))
+        for service in services:
+            reading.notes += map(printable, service.notes(self._config_variable))
         return parts.mark(reading, host)
 
     def or_node_args(self, reading: Reading, node: Node, seen: list[str]) -> Reading:
@@ -81,7 +84,7 @@ class Distribution:
         """The first that moves the config is the one that counts, and the variable comes first."""
         command = service.command()
         found = options(command, _CONFIG_FLAGS) + command_line.split(command, (*KEYS, "d"))[0]
-        variable = service.environment().get(f"{self.name.upper()}_CONFIG_FILE")
+        variable = service.environment().get(self._config_variable)
         if variable and variable.text:
             found.insert(0, Option("config", *variable))
         return found

@@ -9,5 +9,5 @@ def os_release(host: Host) -> dict[str, str]:
         text = host.text(path)
         if text is not None:
             with blame(path):
-                return systemd.environment(text)
+                return {each.name: each.value for each in systemd.assignments(text)}
     return {}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container, Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,13 +11,12 @@ from msgspec.structs import replace
 from nodemeta.core.formats import flags
 from nodemeta.core.formats.documents import SOURCE_LIMITS
 from nodemeta.core.model.readings import SourceError
-from nodemeta.sources.support import systemd
+from nodemeta.sources.support import shell, systemd
 from nodemeta.sources.support.host import Host, blame
 
 _MAX_ENVIRONMENT_FILES = 100
 _BRACED_VARIABLE = re.compile(r"\$\$|\$\{(\w+)\}")
 _BARE_VARIABLE = re.compile(r"\$(\w+)")
-_COMMAND_OUTPUT = re.compile(r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`")
 # The end of the text before a label's or a taint's value, as opposed to a flag's.
 _BEFORE_VALUE = re.compile(
     r"""(?:^|[\s,='"])(?!node-labels=|register-with-taints=|config(?:-dir)?=)\w[-\w./]*=['"]?\Z"""
@@ -37,6 +37,7 @@ class Option(NamedTuple):
 
 
 Command = list[Word]
+Assignment = tuple[str, Word]
 Environment = dict[str, Word]
 
 
@@ -54,8 +55,19 @@ class Service(Struct):
     start: list[Command]  # These two have their variables still in them.
     before: list[Command] = []
     variables: Environment = {}
-    files: dict[str, Environment] = {}  # The environment files, of which a later one wins.
+    files: dict[str, list[Assignment]] = {}  # The environment files, of which a later one wins.
     missing_files: list[str] = []  # The optional ones that are not there, perhaps as wildcards.
+    takes_exports: bool = False  # For files that a shell may be the one to read.
+    ignored: dict[str, str] = {}  # The variables that systemd drops, each with its file and line.
+
+    def parse(self, text: str, path: str) -> list[Assignment]:
+        found = []
+        for each in systemd.assignments(text):
+            if each.is_exported and not self.takes_exports:
+                self.ignored[each.name] = f"{path}: line {each.line}"
+            else:
+                found.append((each.name, Word(each.value, path)))
+        return found
 
     def read_environment(self, host: Host, pattern: str) -> bool:
         """Add the environment files that match. False if there is none."""
@@ -65,9 +77,9 @@ class Service(Struct):
             if text is None:
                 continue
             with blame(path):
-                variables = systemd.environment(text)
+                assignments = self.parse(text, path)
             self.files.pop(path, None)
-            self.files[path] = {name: Word(value, path) for name, value in variables.items()}
+            self.files[path] = assignments
             found = True
         if len(self.files) > _MAX_ENVIRONMENT_FILES:
             limit = _MAX_ENVIRONMENT_FILES
@@ -78,9 +90,17 @@ class Service(Struct):
 
     def environment(self) -> Environment:
         merged = dict(self.variables)
-        for variables in self.files.values():
-            merged |= variables
+        for assignments in self.files.values():
+            merged.update(assignments)
         return merged
+
+    def notes(self, *also_read: str) -> list[str]:
+        """On the variables that the command would have had, but for an `export`."""
+        used = set(also_read)
+        for word in chain(*self.before, *self.start):
+            used.update(re.findall(r"\$\{?(\w+)", word.text))
+        cause = "systemd ignores a line that starts with `export`"
+        return [f"{place}: {cause}" for name, place in self.ignored.items() if name in used]
 
     def expand(self, commands: Iterable[Command]) -> list[Command]:
         expansion = _Expansion(self.environment())
@@ -134,7 +154,7 @@ class _Expansion:
         return expanded
 
     def _of_script(self, script: Word) -> Command:
-        text = _COMMAND_OUTPUT.sub("$()", script.text.replace("$$", "$"))
+        text = re.sub(shell.COMMAND_OUTPUT, "$()", script.text.replace("$$", "$"))
         text = _BARE_VARIABLE.sub(r"${\1}", text)
         try:
             return words(self._substitute(text), script.file)

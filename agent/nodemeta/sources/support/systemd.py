@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from nodemeta.core.model.readings import SourceError
 
@@ -15,11 +16,21 @@ _PIECE = re.compile(
 _ESCAPE = re.compile(r"\\(x[0-9A-Fa-f]{2}|.)", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "s": " "}
 _ASSIGNMENT = re.compile(
-    r"""^[ \t]*+(?:export[ \t]++)?([A-Za-z_]\w*+)[ \t]*+=[ \t]*+"""
+    r"""^[ \t]*+([^#;\n][^=\n]*+)=[ \t]*+"""
     r"""((?>'[^']*+'[ \t]*+|"(?>[^"\\]++|\\.)*+"[ \t]*+)*+)((?>[^\n\\]++|\\.)*+)""",
     re.DOTALL | re.MULTILINE,
 )
+# An escape, or blanks, which are dropped at the end.
+_UNQUOTED = re.compile(r"\\\n|\\(.)|([ \t]++)(?!\Z)|[ \t]++")
+_NAME = re.compile(r"(export[ \t]++)?([A-Za-z_]\w*+)[ \t]*+", re.ASCII)
 _QUOTED = re.compile(r"""'([^']*+)'|"((?>[^"\\]++|\\.)*+)\"""", re.DOTALL)
+
+
+class Assignment(NamedTuple):
+    name: str
+    value: str
+    line: int
+    is_exported: bool  # To systemd, `export NAME` is no valid name.
 
 
 def service_settings(unit: str) -> Iterator[tuple[str, str, int]]:
@@ -54,21 +65,20 @@ def words(value: str) -> list[str]:
     return found
 
 
-def environment(file: str) -> dict[str, str]:
-    """An environment file, or os-release. Nothing is expanded, and spaces need no quotes."""
-    found = {}
-    for assignment in _ASSIGNMENT.finditer(file):
-        name, quoted, rest = assignment.groups()
+def assignments(file: str) -> Iterator[Assignment]:
+    """Of an environment file. Nothing is expanded, and a `#` after a value belongs to the value."""
+    line, position = 1, 0
+    for found in _ASSIGNMENT.finditer(file):
+        line, position = line + file.count("\n", position, found.start()), found.start()
+        key, quoted, rest = found.groups()
         if rest.startswith(("'", '"')):
-            line = file.count("\n", 0, assignment.start()) + 1
             raise SourceError(f"line {line}: a quote is not closed")
         value = ""
         for single, double in _QUOTED.findall(quoted):
             value += single + re.sub(r'\\\n|\\(["\\`$])', r"\1", double)
-        if not (quoted and rest.startswith("#")):
-            value += re.sub(r"\\\n|\\(.)", r"\1", rest.rstrip())
-        found[name] = value
-    return found
+        value += _UNQUOTED.sub(r"\1\2", rest)
+        if name := _NAME.fullmatch(key):
+            yield Assignment(name[2], value, line, is_exported=bool(name[1]))
 
 
 def _unescape(found: re.Match[str]) -> str:
