@@ -1,1 +1,1 @@
-"""`kubectl nodemeta`: writes overrides and rules, and reads reports. It never writes to a Node."""
+"""`kubectl nodemeta` and `nodemeta-controller`. They reach Nodes through rules and overrides."""

@@ -42,7 +42,7 @@ def prune(flags: Flags, dry_run: bool) -> None:
         parallel.each(delete, needless, "deleting")
     done = "would be deleted" if dry_run else "deleted"
     lines = [f"override {each.name} {done}" for each in needless]
-    terminal.say(*lines or ["Every override has its Node."])
+    terminal.say(*lines or ["There is no override to prune."])
 
 
 def _is_needless(override: Override, node: Node | None) -> bool:
