@@ -9,7 +9,7 @@ from kubectl_nodemeta.usage import options
 
 @click.command()
 @options.files
-@click.option("-R", "--recursive", is_flag=True, help="Read subfolders too.")
+@options.recursive
 @click.option("--prune", is_flag=True, help="Count every rule that is not in the files as deleted.")
 @click.option("--snapshot", metavar="FILE", help="Use what `snapshot` saved, and no cluster.")
 @click.option("--check", is_flag=True, help="Exit 1 only for a rejected field or a disruption.")

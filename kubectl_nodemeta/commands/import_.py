@@ -39,7 +39,7 @@ class _Given(Struct, kw_only=True):
 
 @click.command("import")
 @options.files
-@click.option("-R", "--recursive", is_flag=True, help="Read a directory's subdirectories too.")
+@options.recursive
 @click.option("--format", type=click.Choice(FORMAT_NAMES), help="What the input is, if in doubt.")
 @click.option("--node-column", metavar="COLUMN", help="The CSV column that has the hosts' names.")
 @click.option(

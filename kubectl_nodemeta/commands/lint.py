@@ -9,7 +9,7 @@ from kubectl_nodemeta.usage import options
 
 @click.command()
 @options.files
-@click.option("-R", "--recursive", is_flag=True, help="Read subfolders too.")
+@options.recursive
 @click.option("-o", "--output", type=click.Choice(["json"]), help="Print the findings as data.")
 def lint(files: Sequence[str], recursive: bool, output: str | None) -> int:
     """Check rules and overrides, with no cluster.

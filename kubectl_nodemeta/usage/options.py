@@ -81,6 +81,7 @@ files = click.option(
     metavar="FILE",
     help="A file, a directory, or - for standard input.",
 )
+recursive = click.option("-R", "--recursive", is_flag=True, help="Read subfolders too.")
 overriding = combined(
     selector,
     everything,
