@@ -6,9 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from kubectl_nodemeta.fleet.diff.proposal import Action as Action
-from kubectl_nodemeta.fleet.diff.proposal import Proposal as Proposal
-from kubectl_nodemeta.fleet.diff.proposal import of_rules
+from kubectl_nodemeta.fleet.diff.proposal import Action, Proposal, of_rules
 from kubectl_nodemeta.fleet.diff.result import Diff
 from kubectl_nodemeta.fleet.diff.warnings import NO_MATCH
 from kubectl_nodemeta.kube import parallel, writes

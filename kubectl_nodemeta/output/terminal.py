@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ _COLOURS = {
 }
 _GAP = "   "
 _NARROWEST = 20
+_WIDEST_PADDED = 120  # One huge annotation must not pad every other row to its width.
 
 
 class Rows(msgspec.Struct):
@@ -69,10 +69,8 @@ def table(
 
     def cell(name: str, text: str) -> str:
         text = cut(text, widths[name])
-        # One huge annotation must not pad every other row to its width.
-        return (coloured(text) if name == "STATE" else text) + " " * (
-            min(widths[name], 120) - len(text)
-        )
+        padding = " " * (min(widths[name], _WIDEST_PADDED) - len(text))
+        return (coloured(text) if name == "STATE" else text) + padding
 
     click.echo(
         "\n".join(_GAP.join(cell(name, line[name]) for name in widths).rstrip() for line in lines)
@@ -88,14 +86,17 @@ def show(rows: Rows, *, wide: bool = False) -> None:
 
 
 def _fitted(wanted: dict[str, int], shrink: Sequence[str], extra: Sequence[str]) -> dict[str, int]:
+    import shutil  # It costs every start 2 ms, and a pipe never needs it.
+
     screen = shutil.get_terminal_size().columns
     room = screen - len(_GAP) * (len(wanted) - 1)
     widths = {
         name: min(width, screen) if name in shrink else width for name, width in wanted.items()
     }
-    while sum(widths.values()) > room and (
-        wide := [name for name in shrink if widths.get(name, 0) > _NARROWEST]
-    ):
+    while sum(widths.values()) > room:
+        wide = [name for name in shrink if widths.get(name, 0) > _NARROWEST]
+        if not wide:
+            break
         widths[max(wide, key=widths.__getitem__)] -= 1
     if sum(widths.values()) <= room or not extra:
         return widths
@@ -109,9 +110,8 @@ def dump(value: Any, output: str) -> None:
         dump_yaml([value])
         return
     text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-    if (
-        not text.isascii() or "\x7f" in text
-    ):  # A terminal acts on some characters that JSON need not escape.
+    # A terminal acts on some characters that JSON need not escape.
+    if not text.isascii() or "\x7f" in text:
         text = re.sub(r"[^\x00-\x7e]+", lambda found: json.dumps(found[0])[1:-1], text)
     sys.stdout.write(text + "\n")
 

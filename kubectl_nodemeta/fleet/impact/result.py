@@ -9,9 +9,8 @@ from nodemeta.core.model.fields import Field
 from nodemeta.core.model.node import Node
 
 Changed = dict[str, tuple[Node, Node]]  # By name: the Node before, and after.
-OnTheWay = Mapping[
-    str, Sequence[Node]
-]  # By name: what a Node is in between, if it changes in steps.
+# By name: what a Node is in between, if it changes in steps.
+OnTheWay = Mapping[str, Sequence[Node]]
 
 
 class Reason(StrEnum):
