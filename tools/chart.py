@@ -18,7 +18,6 @@ _ORDER = (
     "Role",
     "ClusterRoleBinding",
     "RoleBinding",
-    "Service",
     "Deployment",
     "DaemonSet",
 )
