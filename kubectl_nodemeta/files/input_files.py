@@ -14,6 +14,7 @@ from nodemeta.core.model.readings import SourceError
 from nodemeta.core.model.reasons import Reason
 
 STANDARD_INPUT = "-"
+STANDARD_INPUT_NAME = "standard input"  # In messages, and as a `File.name`.
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")  # Those that kubectl takes from a directory.
 MAX_BYTES = 16 * 1024 * 1024  # Room for a whole cluster's manifests.
 
@@ -28,7 +29,7 @@ _STRING_OR_COMMENT = re.compile(rb'"(?:[^"\\\n]|\\.)*+"?|(?<![:\w/])(//|/\*)')
 
 
 class File(Struct, frozen=True):
-    name: str  # As the user would write it, or "standard input".
+    name: str  # As the user would write it, or STANDARD_INPUT_NAME.
     data: bytes
 
     @property
@@ -115,7 +116,7 @@ def _walk(folder: Path, listing: Listing, recursive: bool, suffixes: Sequence[st
 
 
 def load(path: str) -> File:
-    name = "standard input" if path == STANDARD_INPUT else path
+    name = STANDARD_INPUT_NAME if path == STANDARD_INPUT else path
     try:
         if path == STANDARD_INPUT:
             data = sys.stdin.buffer.read(MAX_BYTES + 1)
@@ -161,13 +162,9 @@ def _json_comment(data: bytes) -> str:
         return ""
     for found in _STRING_OR_COMMENT.finditer(data):
         if found[1]:
-            return f"{_line(data, found)}: JSON has no {found[1].decode()} comments; remove them"
+            line = data.count(b"\n", 0, found.start()) + 1
+            return f"line {line}: JSON has no {found[1].decode()} comments; remove them"
     return ""
-
-
-def _line(data: bytes, found: re.Match[bytes]) -> str:
-    number = data.count(b"\n", 0, found.start()) + 1
-    return f"line {number}"
 
 
 def empty(file: File) -> PassedOver:

@@ -23,8 +23,13 @@ from nodemeta.core.model.readings import SourceError
 _VARIABLES = {"node_labels", "node_taints"}
 # Kubespray makes Nodes of these groups' hosts, and not of those that are only in `etcd`.
 _NODE_GROUPS = (
-    *("k8s_cluster", "kube_control_plane", "kube_node", "calico_rr"),
-    *("k8s-cluster", "kube-master", "kube-node"),
+    "k8s_cluster",
+    "kube_control_plane",
+    "kube_node",
+    "calico_rr",
+    "k8s-cluster",
+    "kube-master",
+    "kube-node",
 )
 _INI_GROUP = re.compile(rb"(?m)^(\xef\xbb\xbf)?\[[-\w.]+(:vars|:children)?\][ \t]*([#;].*)?\r?$")
 _INI_HOST = re.compile(rb"(?m)^[-\w.]+[ \t]+ansible_\w+=")
@@ -33,7 +38,7 @@ _TEMPLATE = "it is a Jinja template, which only a playbook fills in"
 
 def command_for(path: str) -> str:
     """What to run in place of giving an inventory in another form."""
-    source = "INVENTORY" if path == "standard input" else shlex.quote(path)
+    source = "INVENTORY" if path == input_files.STANDARD_INPUT_NAME else shlex.quote(path)
     return (
         "an Ansible inventory is read as the JSON that Ansible makes of it; run: "
         f"ansible-inventory -i {source} --list | kubectl nodemeta import -f -"

@@ -11,7 +11,13 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubectl_nodemeta.files.input_files import MANIFEST_SUFFIXES, Document, File, named
+from kubectl_nodemeta.files.input_files import (
+    MANIFEST_SUFFIXES,
+    STANDARD_INPUT_NAME,
+    Document,
+    File,
+    named,
+)
 from kubectl_nodemeta.importers import shapes
 from kubectl_nodemeta.importers.result import Choices, Code, Found, Host, Inventory, Unusable
 from kubectl_nodemeta.importers.sift import Remarks
@@ -165,12 +171,8 @@ def how_to_import(file: File) -> str:
     node_column = next((by_name[name] for name in _HOST_COLUMNS if name in by_name), "COLUMN")
     others = [column for column in header.columns if column != node_column] or ["COLUMN"]
     column = by_name.get("rack", others[0])
-    command = [
-        "-f",
-        "-" if file.name == "standard input" else file.name,
-        "--node-column",
-        node_column,
-    ]
+    path = "-" if file.name == STANDARD_INPUT_NAME else file.name
+    command = ["-f", path, "--node-column", node_column]
     command += ["--label", f"example.com/{shapes.slug(column)}={column}"]
     return (
         f"its columns are {', '.join(header.columns)}. Say which to use, with --label, "
@@ -218,8 +220,8 @@ def _objection(field: Field, cell: str) -> str:
         return f"the file is not UTF-8; {_SAVE_AS}"
     if _FORMULA_ERROR.fullmatch(cell):
         return "the cell shows a formula's error"
-    if fields.split(field)[0] != fields.ANNOTATION and cell.startswith("'"):
+    if fields.kind_of(field) != fields.ANNOTATION and cell.startswith("'"):
         return "the cell starts with the ' that marks text in a spreadsheet; remove it"
-    if fields.split(field)[0] == fields.TAINT and cell.lower() in _SAYS_NO:
+    if fields.kind_of(field) == fields.TAINT and cell.lower() in _SAYS_NO:
         return "a taint repels Pods whatever its value; for no taint, leave the cell empty"
     return ""

@@ -9,8 +9,6 @@ from kubectl_nodemeta.importers.to_rules import Live
 from nodemeta.core.model.reasons import Reason
 from nodemeta.core.model.resources import Rule
 
-__all__ = ["Decision", "Live", "decide"]
-
 
 class Decision(Struct):
     rules: list[Rule]  # All that the input gives, changed or not.

@@ -1,5 +1,7 @@
 """furyctl.yaml of the kinds OnPremises and Immutable, or a fragment of one."""
 
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -113,13 +115,12 @@ def _cluster(document: Any, layout: _Layout, found: Found) -> None:
     if layout.control_plane in section:
         group = mapping(section, layout.control_plane)
         origin = f"{root}/{layout.control_plane_origin}"
-        _group(origin, group, hosts.of(group, layout.control_plane_hosts), [], found)
+        _group(origin, group, hosts.of(group, layout.control_plane_hosts), found)
     for group in sequence(section, layout.groups):
         name = text(group, "name")
         if not name or is_placeholder(name):
             raise SourceError(f"each group under `{layout.groups}` needs a plain `name`")
-        role = (fields.label(f"node-role.kubernetes.io/{name}"), "")
-        _group(f"{root}/nodes/{name}", group, hosts.of(group, layout.group_hosts), [role], found)
+        _group(f"{root}/nodes/{name}", group, hosts.of(group, layout.group_hosts), found, role=name)
 
 
 class _Hosts(Struct):
@@ -141,21 +142,26 @@ class _Hosts(Struct):
 
 
 def _group(
-    origin: str, group: Any, names: list[str] | None, role: list[flags.Pair], found: Found
+    origin: str, group: Any, names: list[str] | None, found: Found, *, role: str = ""
 ) -> None:
     if names is None:
         found.skip(origin, "its hosts, or a host's name or zone, are missing or a dynamic value")
         return
     shapes.name_unread(origin, group, _READ, found)
-    for host in (each for listed in group.values() if isinstance(listed, list) for each in listed):
-        shapes.name_unread(f"a host of {origin}", host if isinstance(host, dict) else (), (), found)
-    pairs = list(role)
+    _name_unread_in_hosts(origin, group, found)
+    pairs = [(fields.label(f"node-role.kubernetes.io/{role}"), "")] if role else []
     for key, kind in zip(_READ, (fields.LABEL, fields.ANNOTATION, fields.TAINT), strict=True):
         if isinstance(group.get(key), str) and is_placeholder(group[key]):
             found.cannot_use(origin, kind, "it is a dynamic value")
         elif kind == fields.TAINT:
             pairs += map(flags.taint_object, sequence(group, key))
         else:
-            section = mapping(group, key)
-            pairs += [(fields.join(kind, name), text(section, name)) for name in section]
+            pairs += shapes.pairs(partial(fields.join, kind), group, key)
     found.groups.append(Group(origin, Selector(names=names), pairs if names else []))
+
+
+def _name_unread_in_hosts(origin: str, group: dict[str, Any], found: Found) -> None:
+    lists = [value for value in group.values() if isinstance(value, list)]
+    for host in chain.from_iterable(lists):
+        if isinstance(host, dict):
+            shapes.name_unread(f"a host of {origin}", host, (), found)

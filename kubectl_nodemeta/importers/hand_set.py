@@ -28,12 +28,37 @@ _CONTROLLER = re.compile(
 )
 # Domains in which programs keep their own records, with their subdomains.
 _CONTROLLERS_DOMAINS = (
-    *("karpenter.sh", "k8s.aws", "amazonaws.com", "aws.com", "eksctl.io", "azure.com"),
-    *("cloud.google.com", "gke.io", "googleapis.com", "digitalocean.com", "hetzner.cloud"),
-    *("k3s.io", "rke2.io", "cattle.io", "talos.dev", "k0sproject.io", "openshift.io", "x-k8s.io"),
-    *("projectcalico.org", "cilium.io", "coreos.com", "k8s.ovn.org", "nvidia.com", "kubevirt.io"),
-    *("feature.node.kubernetes.io", "volume.kubernetes.io", "alpha.kubernetes.io", "nodemeta.io"),
-    *("volumes.kubernetes.io", "nfd.node.kubernetes.io", "kubectl.kubernetes.io"),
+    "karpenter.sh",
+    "k8s.aws",
+    "amazonaws.com",
+    "aws.com",
+    "eksctl.io",
+    "azure.com",
+    "cloud.google.com",
+    "gke.io",
+    "googleapis.com",
+    "digitalocean.com",
+    "hetzner.cloud",
+    "k3s.io",
+    "rke2.io",
+    "cattle.io",
+    "talos.dev",
+    "k0sproject.io",
+    "openshift.io",
+    "x-k8s.io",
+    "projectcalico.org",
+    "cilium.io",
+    "coreos.com",
+    "k8s.ovn.org",
+    "nvidia.com",
+    "kubevirt.io",
+    "feature.node.kubernetes.io",
+    "volume.kubernetes.io",
+    "alpha.kubernetes.io",
+    "nodemeta.io",
+    "volumes.kubernetes.io",
+    "nfd.node.kubernetes.io",
+    "kubectl.kubernetes.io",
 )
 _KARPENTERS_NODE = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
 
@@ -52,7 +77,7 @@ def read(nodes: Sequence[Node], globs: Sequence[str]) -> Found:
             if why := judge.objection(field):
                 left_out[why].add(field)
             else:
-                sort = "placement" if field in PLACEMENT else fields.split(field)[0]
+                sort = "placement" if field in PLACEMENT else fields.kind_of(field)
                 by_sort[sort][node.name].append((field, value))
     if not by_sort and not left_out:
         raise Failure(f"no Node has a label, annotation or taint that matches {' or '.join(globs)}")
@@ -98,7 +123,7 @@ class _Judge:
         return "" if sources else self._written_by_a_program(field)
 
     def _written_by_a_program(self, field: Field) -> str:
-        kind, key = fields.split(field)[0], fields.bare_key(field)
+        kind, key = fields.kind_of(field), fields.bare_key(field)
         # Taints are one list, whose last writer says nothing of any one of them.
         writer = "" if kind == fields.TAINT else last_writer(self._node, field)
         if _PERSON.fullmatch(writer):
@@ -121,7 +146,7 @@ class _Judge:
 
 def _title(pairs: list[Pair]) -> str:
     field, value = pairs[0]
-    kind = fields.split(field)[0]
+    kind = fields.kind_of(field)
     name = fields.bare_key(field).rpartition("/")[2]
     words = [name, value] if kind == fields.LABEL else [kind.value, name]
     if kind != fields.LABEL or pairs[1:] or "/" in field:

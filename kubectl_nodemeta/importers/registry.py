@@ -25,8 +25,6 @@ from kubectl_nodemeta.importers.result import Choices, Found
 from nodemeta.core.model.readings import SourceError
 from nodemeta.core.model.reasons import Reason
 
-__all__ = ["FORMATS", "Choices", "from_files"]
-
 _SUFFIXES = (*input_files.MANIFEST_SUFFIXES, *csv_inventory.SUFFIXES, ".tf", ".tfvars")
 
 

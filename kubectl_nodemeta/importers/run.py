@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from kubectl_nodemeta.errors import Failure, NotInstalled
 from kubectl_nodemeta.files.input_files import named
 from kubectl_nodemeta.fleet import load
-from kubectl_nodemeta.importers.decide import Decision, Live, decide
+from kubectl_nodemeta.importers.decide import Decision, decide
 from kubectl_nodemeta.importers.result import Code, Found
+from kubectl_nodemeta.importers.to_rules import Live
 from kubectl_nodemeta.kube import writes
 from kubectl_nodemeta.kube.client import METADATA_ONLY, Client
 from kubectl_nodemeta.kube.kubeconfig import Flags

@@ -15,9 +15,8 @@ _LIKE_NODE_METADATA = re.compile(r"(?i)[-\w]{0,40}(lab(el|le)|tain[ts]|ann?ot)[-
 
 def metadata(parent: Any, *path: str) -> list[Pair]:
     """The `labels` and `annotations` at a path."""
-    return pairs(fields.label, parent, *path, "labels") + pairs(
-        fields.annotation, parent, *path, "annotations"
-    )
+    labels = pairs(fields.label, parent, *path, "labels")
+    return labels + pairs(fields.annotation, parent, *path, "annotations")
 
 
 def pairs(field: Callable[[str], Field], parent: Any, *path: str) -> list[Pair]:

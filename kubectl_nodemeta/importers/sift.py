@@ -64,7 +64,7 @@ class Sieve:
             elif why := self._objection(field, value):
                 self._unusable.append(Unusable(self._place, field, why))
                 if not literal and _has_run_on(field, value):
-                    kind = fields.split(field)[0]
+                    kind = fields.kind_of(field)
                     self._unusable.append(Unusable(self._place, kind, "a comma may be missing"))
             else:
                 self._given[field] = value
@@ -103,7 +103,7 @@ class Sieve:
 
 def _has_run_on(field: Field, value: str) -> bool:
     """In `a=1 b=2` or `a=1;b=2`, the second item has become part of the first."""
-    if fields.split(field)[0] == fields.ANNOTATION:
+    if fields.kind_of(field) == fields.ANNOTATION:
         return False
     return "=" in value or (
         field.startswith(fields.TAINT) and ":" in fields.bare_key(field) + value
@@ -119,7 +119,7 @@ def _subject(unusable: Field | fields.Kind | None) -> str:
 def _may_be(unusable: Field | fields.Kind | None, live: Field) -> bool:
     if unusable is None:
         return True
-    if fields.split(unusable)[0] != fields.split(live)[0]:
+    if fields.kind_of(unusable) != fields.kind_of(live):
         return False
     if isinstance(unusable, fields.Kind):
         return True

@@ -50,12 +50,11 @@ def includes(document: Document) -> list[Path]:
     """The files that are read as parts of this one."""
     folder = Path(document.file).parent
     sections = [dig(document.value, "controlPlane"), dig(document.value, "worker")]
-    references = [
-        reference
-        for section in (document.value, *sections, *document.value["nodes"])
-        for key in ("patches", "extraManifests")
-        for reference in (dig(section, key) if isinstance(dig(section, key), list) else ())
-    ]
+    references = []
+    for section in (document.value, *sections, *document.value["nodes"]):
+        for key in ("patches", "extraManifests"):
+            if isinstance(dig(section, key), list):
+                references += section[key]
     names = [str(each).removeprefix("@").strip() for each in references]
     names = [name for name in names if name.isprintable()]  # The others are inline patches.
     return [folder / name for name in (*names, *_PLAIN_VARIABLES, *_SECRET_VARIABLES)]

@@ -56,12 +56,9 @@ def _unwrapped(document: Document) -> list[Document]:
 def _check_one_machine(parts: list[Any]) -> None:
     types = [str(dig(part, "machine", "type")) for part in parts if dig(part, "machine", "type")]
     whole = [part for part in parts if dig(part, "machine", "type") and dig(part, "version")]
-    hostnames = {
-        str(name)
-        for part in parts
-        for name in (dig(part, "machine", "network", "hostname"), dig(part, "hostname"))
-        if name
-    }
+    names = [dig(part, "machine", "network", "hostname") for part in parts]
+    names += [dig(part, "hostname") for part in parts]
+    hostnames = {str(name) for name in names if name}
     if len(set(types)) > 1 or len(whole) > 1 or len(hostnames) > 1:
         raise SourceError(f"these are the configs of two machines or more; {_ONE_AT_A_TIME}")
 

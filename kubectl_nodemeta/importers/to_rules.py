@@ -9,7 +9,7 @@ from msgspec import Struct
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.files.input_files import named
 from kubectl_nodemeta.importers.result import Code, Found, Group, Unusable
-from kubectl_nodemeta.importers.sift import Remarks, Sieve, is_placeholder
+from kubectl_nodemeta.importers.sift import Remarks, Sieve
 from nodemeta.core.model import fields
 from nodemeta.core.model.body import sections
 from nodemeta.core.model.cluster_api import group_facts
@@ -22,8 +22,6 @@ from nodemeta.core.model.resources import IMPORTED_FROM, Rule, RuleSpec
 from nodemeta.core.model.selectors import Selector
 from nodemeta.core.planner.node_facts import from_status
 from nodemeta.core.templates import render as templates
-
-__all__ = ["Live", "Made", "imported_rule", "is_placeholder", "make", "rule_name"]
 
 _LONGEST_NAME = 200
 _SHORT = {

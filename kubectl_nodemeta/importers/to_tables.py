@@ -204,7 +204,7 @@ def _columns(rows: Rows) -> dict[Field, str]:
     for field in sorted({field for row in rows.values() for field in row}):
         name = re.sub(r"[^a-z0-9]+", "_", fields.bare_key(field).rpartition("/")[2].lower())
         name = name if name[0].isalpha() else f"column_{name}"
-        names[field] = f"{name}_taint" if fields.split(field)[0] == fields.TAINT else name
+        names[field] = f"{name}_taint" if fields.kind_of(field) == fields.TAINT else name
     uses = Counter(names.values())
     return {
         field: name if uses[name] == 1 else f"{name}_{digest(field)[:6]}"

@@ -6,8 +6,9 @@ import msgspec
 import yaml
 
 from kubectl_nodemeta.importers import registry
-from kubectl_nodemeta.importers.decide import Live, decide
+from kubectl_nodemeta.importers.decide import decide
 from kubectl_nodemeta.importers.result import Choices
+from kubectl_nodemeta.importers.to_rules import Live
 from nodemeta.core.model.node import Node
 
 

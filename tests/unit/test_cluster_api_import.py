@@ -6,8 +6,9 @@ import yaml
 from kubectl_nodemeta.importers.cluster_api import reader
 from kubectl_nodemeta.importers.cluster_api.management import Hold, OnHold, Snapshot
 from kubectl_nodemeta.importers.cluster_api.objects import Objects
-from kubectl_nodemeta.importers.decide import Live, decide
+from kubectl_nodemeta.importers.decide import decide
 from kubectl_nodemeta.importers.result import Choices, Code, Found
+from kubectl_nodemeta.importers.to_rules import Live
 from nodemeta.core.formats.documents import load_yaml
 from nodemeta.core.model.metadata import NodeMetadata
 from nodemeta.core.model.node import Node

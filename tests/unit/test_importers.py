@@ -11,8 +11,9 @@ from kubectl_nodemeta.commands.import_ import FORMAT_NAMES
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.files import input_files
 from kubectl_nodemeta.importers import hand_set, registry
-from kubectl_nodemeta.importers.decide import Live, decide
+from kubectl_nodemeta.importers.decide import decide
 from kubectl_nodemeta.importers.result import Code, Found, Group
+from kubectl_nodemeta.importers.to_rules import Live
 from nodemeta.core.model.resources import Rollout
 from nodemeta.core.model.selectors import Selector
 from tests.lab import SAMPLES

@@ -66,8 +66,12 @@ class Cache:
             metadata_only=True,
         )
         self.watches: list[Watch[Any]] = [
-            *(self.rules, self.nodes, self._reports),
-            *(self._overrides, self._pods, daemon_sets),
+            self.rules,
+            self.nodes,
+            self._reports,
+            self._overrides,
+            self._pods,
+            daemon_sets,
         ]
 
     def take_changes(self) -> Changes:

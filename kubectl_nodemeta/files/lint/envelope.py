@@ -30,9 +30,16 @@ _METADATA: Schema = {
 # `kubectl get -o yaml` prints these, and they say nothing of what is to be.
 _KEPT_BY_SERVER = frozenset(
     {
-        *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"),
-        *("deletionTimestamp", "deletionGracePeriodSeconds", "ownerReferences"),
-        *("generateName", "selfLink"),
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "managedFields",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+        "ownerReferences",
+        "generateName",
+        "selfLink",
     }
 )
 

@@ -1,4 +1,7 @@
-"""What the API server makes of a value under a CRD's schema: its defaults, and its refusals."""
+"""What the API server makes of a value under a CRD's schema: its defaults, and its refusals.
+
+Only the keywords that the CRDs use are known here. A test fails if they use another.
+"""
 
 import re
 from difflib import get_close_matches
@@ -9,15 +12,6 @@ from kubectl_nodemeta.files.lint.crds import Schema
 from kubectl_nodemeta.files.lint.findings import Fault, Path, Verdict
 from nodemeta.core.model import fields, times
 
-# A test fails if the CRDs use another.
-KEYWORDS = frozenset(
-    {
-        *("type", "description", "default", "nullable", "enum", "pattern", "format", "required"),
-        *("properties", "additionalProperties", "items", "minimum", "maximum"),
-        *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
-        *("x-kubernetes-validations", "x-kubernetes-list-type", "x-kubernetes-list-map-keys"),
-    }
-)
 _TYPES: dict[str, tuple[type, str]] = {
     "object": (dict, "a mapping"),
     "array": (list, "a list"),

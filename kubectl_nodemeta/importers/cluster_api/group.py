@@ -11,7 +11,7 @@ from kubectl_nodemeta.importers.cluster_api import bootstrap, machine_template, 
 from kubectl_nodemeta.importers.cluster_api.objects import Object, Objects, is_managed_pool, missing
 from kubectl_nodemeta.importers.cluster_api.target import Target
 from kubectl_nodemeta.importers.result import Choices, Found
-from kubectl_nodemeta.importers.to_rules import is_placeholder
+from kubectl_nodemeta.importers.sift import is_placeholder
 from nodemeta.core.formats.tree import text
 from nodemeta.core.model.fields import Field
 

@@ -17,7 +17,7 @@ from kubectl_nodemeta.importers.cluster_api.objects import (
 )
 from kubectl_nodemeta.importers.cluster_api.topology import TopologyReader
 from kubectl_nodemeta.importers.result import Choices, Code, Found, Group
-from kubectl_nodemeta.importers.to_rules import is_placeholder
+from kubectl_nodemeta.importers.sift import is_placeholder
 from nodemeta.core.formats.tree import dig, text
 from nodemeta.core.model.selectors import Selector
 

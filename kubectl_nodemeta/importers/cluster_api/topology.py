@@ -7,7 +7,7 @@ from kubectl_nodemeta.importers.cluster_api.members import Members
 from kubectl_nodemeta.importers.cluster_api.objects import Object, Objects, missing
 from kubectl_nodemeta.importers.cluster_api.target import Target
 from kubectl_nodemeta.importers.result import Choices, Found
-from kubectl_nodemeta.importers.to_rules import is_placeholder
+from kubectl_nodemeta.importers.sift import is_placeholder
 from nodemeta.core.formats.tree import dig, mapping, sequence, text
 
 _SECTIONS = {"deployment": "machineDeployments", "pool": "machinePools"}

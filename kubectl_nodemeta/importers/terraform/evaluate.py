@@ -194,8 +194,10 @@ class Evaluator:
         left, right = self._value(first, names), self._value(second, names)
         if sign in ("==", "!="):
             return (wholly_known(left) == wholly_known(right)) == (sign == "==")
-        if sign in ("&&", "||"):
-            return (all if sign == "&&" else any)([as_bool(left), as_bool(right)])
+        if sign == "&&":
+            return all([as_bool(left), as_bool(right)])
+        if sign == "||":
+            return any([as_bool(left), as_bool(right)])
         return _checked(sign, _ON_NUMBERS.get(sign), [as_number(left), as_number(right)])
 
     def _call(self, tree: Tree, names: Names) -> Any:

@@ -65,11 +65,7 @@ class Inputs:
         in_order = [bodies[file] for file in sorted(bodies, key=_override_order)]
         root = RootModule(in_order, self._variable_files(beside))
         for block in root.module_blocks:
-            file = next(
-                file
-                for file, body in bodies.items()
-                if any((each.kind, each.name) == ("module", block.name) for each in body.blocks)
-            )
+            file = next(file for file, body in bodies.items() if _has_module(body, block.name))
             try:
                 calls = root.calls(block, file)
             except Unknown as unknown:
@@ -89,6 +85,10 @@ class Inputs:
             elif not _is_automatic(Path(file).name):
                 self._found.not_used(file, "Terraform does not load it by itself; give it with -f")
         return bodies
+
+
+def _has_module(body: Body, name: str) -> bool:
+    return any(block.kind == "module" and block.name == name for block in body.blocks)
 
 
 def _is_automatic(name: str) -> bool:
