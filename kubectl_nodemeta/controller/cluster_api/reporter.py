@@ -7,22 +7,20 @@ from collections.abc import Mapping
 
 from kubectl_nodemeta.controller.cluster_api.metrics import Metrics
 from kubectl_nodemeta.controller.cluster_api.states import Cluster, State, Status, status_after_sync
+from kubectl_nodemeta.controller.events import Recorder, Subject
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.importers.result import Code
 from kubectl_nodemeta.kube.client import Client
 from nodemeta.core.model.reasons import Reason
-from nodemeta.core.model.times import timestamp
-from nodemeta.core.text import cut, printable
 
 _REMINDER = 1800.0  # Seconds. The server keeps an Event for an hour, and trouble may outlast it.
-_LONGEST_MESSAGE = 1000  # The server takes 1,024 characters.
 
 log = logging.getLogger(__name__)
 
 
 class Reporter:
     def __init__(self, management: Client, metrics: Metrics, cluster: Cluster) -> None:
-        self._management = management
+        self._events = Recorder(management, "nodemeta-cluster-api")
         self._metrics = metrics
         self._cluster = cluster
         self._status = Status(State.PENDING, "")
@@ -83,27 +81,15 @@ class Reporter:
 
     def _event(self, reason: str, message: str, *, warning: bool) -> bool:
         cluster = self._cluster
-        now = timestamp(time.time())
-        event = {
-            "metadata": {"generateName": f"{cluster.name}."},
-            "involvedObject": {
-                "apiVersion": cluster.api_version,
-                "kind": "Cluster",
-                "namespace": cluster.namespace,
-                "name": cluster.name,
-                "uid": cluster.uid,
-            },
-            "reason": reason,
-            "message": cut(printable(message), _LONGEST_MESSAGE),
-            "type": "Warning" if warning else "Normal",
-            "source": {"component": "nodemeta-cluster-api"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
-        path = f"/api/v1/namespaces/{cluster.namespace}/events"
+        subject = Subject(
+            api_version=cluster.api_version,
+            kind="Cluster",
+            namespace=cluster.namespace,
+            name=cluster.name,
+            uid=cluster.uid,
+        )
         try:
-            self._management.request("POST", path, event)
+            self._events.record(subject, reason, message, warning=warning)
         except Failure:
             return False  # The log has the same words.
         return True

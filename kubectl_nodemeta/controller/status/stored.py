@@ -4,15 +4,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kubectl_nodemeta.fleet.rule_status import Phase, Problem, RuleStatus
-
-
-class Condition(Struct, rename="camel"):
-    type: str = ""
-    status: str = ""
-    reason: str = ""
-    message: str = ""
-    observed_generation: int = 0
-    last_transition_time: str = ""
+from nodemeta.core.model.report import Condition
 
 
 class Status(Struct, rename="camel"):

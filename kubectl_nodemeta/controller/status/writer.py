@@ -3,6 +3,7 @@
 import logging
 import time
 
+from kubectl_nodemeta.controller.events import Recorder, Subject
 from kubectl_nodemeta.controller.status.metrics import Metrics
 from kubectl_nodemeta.controller.status.schedule import Write
 from kubectl_nodemeta.controller.status.stored import Status
@@ -19,8 +20,6 @@ from nodemeta.core.model.resources import API_VERSION, RULES
 NEWS_RATE = 25_000
 COUNTS_RATE = 200
 NAME = "nodemeta-status"
-_EVENTS = "/api/v1/namespaces/default/events"
-_EVENT_TYPES: dict[str, str] = {Phase.READY: "Normal", Phase.STALLED: "Warning"}
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +28,7 @@ class Writer:
     def __init__(self, client: Client, metrics: Metrics) -> None:
         self._client = client
         self._metrics = metrics
+        self._events = Recorder(client, NAME)
         self._backoff = Backoff()
         self._next_write = 0.0
         self._next_counts = 0.0
@@ -72,26 +72,14 @@ class Writer:
         ready = status.conditions[0]
         message = f"generation {rule.generation}: {ready.message}"
         log.info("%s is %s at %s", rule.name, status.phase, message)
-        if status.phase not in _EVENT_TYPES:
+        if status.phase == Phase.RECONCILING:
             return
-        now = times.timestamp(time.time())
-        event = {
-            "metadata": {"generateName": f"{rule.name}."},
-            "involvedObject": {
-                "apiVersion": API_VERSION,
-                "kind": "NodeMetaRule",
-                "name": rule.name,
-                "uid": rule.uid,
-            },
-            "type": _EVENT_TYPES[status.phase],
-            "reason": status.phase,
-            "message": message,
-            "source": {"component": NAME},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+        subject = Subject(
+            api_version=API_VERSION, kind="NodeMetaRule", name=rule.name, uid=rule.uid
+        )
         try:
-            self._client.request("POST", _EVENTS, event)
+            self._events.record(
+                subject, status.phase, message, warning=status.phase == Phase.STALLED
+            )
         except Failure as error:
             log.warning("cannot record an Event on %s: %s", rule.name, error)
