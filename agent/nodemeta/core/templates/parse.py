@@ -12,10 +12,10 @@ from jinja2.parser import Parser
 from nodemeta.core.templates import fact_names, values
 from nodemeta.core.templates.errors import Code, TemplateError
 from nodemeta.core.templates.functions import FILTERS, TESTS, Function, anything
-from nodemeta.core.templates.tree import Kind, Step, constant
+from nodemeta.core.templates.tree import Kind, Part, constant
 from nodemeta.core.text import cut
 
-MAX_STEPS = 100  # Nodes of Jinja's syntax tree.
+MAX_PARTS = 100  # Nodes of Jinja's syntax tree.
 
 _JINJA = Environment()
 _DEFAULT = Function(anything, (anything, anything))
@@ -23,7 +23,7 @@ _DEFINED = Function(anything)
 _Subscript = nodes.Getattr | nodes.Getitem
 
 
-def parse(source: str) -> Step:
+def parse(source: str) -> Part:
     try:
         parser = Parser(_JINJA, source, state="variable")
         tree = parser.parse_expression()
@@ -37,26 +37,26 @@ def parse(source: str) -> Step:
         raise TemplateError(message, Code.SYNTAX)
     if not parser.stream.eos:
         raise TemplateError("the template has more after the end of its expression", Code.SYNTAX)
-    if size >= MAX_STEPS:
-        raise TemplateError(f"the template has more than {MAX_STEPS} steps", Code.LIMIT)
-    return _step(tree)
+    if size >= MAX_PARTS:
+        raise TemplateError(f"the template has more than {MAX_PARTS} parts", Code.LIMIT)
+    return _part(tree)
 
 
 def _unsupported(message: str) -> TemplateError:
     return TemplateError(message, Code.UNSUPPORTED)
 
 
-def _step(node: nodes.Node) -> Step:
+def _part(node: nodes.Node) -> Part:
     if type(node) not in _READERS:
         raise _unsupported("the template uses a part of Jinja that nodemeta does not have")
     return _READERS[type(node)](node)
 
 
-def _steps(children: Iterable[nodes.Node | None]) -> tuple[Step, ...]:
-    return tuple(constant(None) if child is None else _step(child) for child in children)
+def _parts(children: Iterable[nodes.Node | None]) -> tuple[Part, ...]:
+    return tuple(constant(None) if child is None else _part(child) for child in children)
 
 
-def _constant(node: nodes.Const) -> Step:
+def _constant(node: nodes.Const) -> Part:
     if isinstance(node.value, float):
         raise _unsupported(
             'numbers are whole; put a version in quotes, as in `is version("22.04", ">=")`'
@@ -68,27 +68,27 @@ def _constant(node: nodes.Const) -> Step:
     return constant(node.value)
 
 
-def _reference(node: nodes.Name | _Subscript) -> Step:
+def _reference(node: nodes.Name | _Subscript) -> Part:
     """In `node.labels["a"][0]`, the first two subscripts name a fact and the last looks into it."""
     root, subscripts = _unchain(node)
     if not isinstance(root, nodes.Name):
-        step = _step(root)
+        part = _part(root)
     elif root.name == "omit":
-        step = constant(values.OMIT)
+        part = constant(values.OMIT)
     else:
         name, subscripts = _written_name(root, subscripts)
         if fact_names.is_group(name) and subscripts and not isinstance(subscripts[0], nodes.Slice):
-            step = Step(Kind.FACT, (_step(subscripts.pop(0)),), name)
+            part = Part(Kind.FACT, (_part(subscripts.pop(0)),), name)
         else:
             fact_names.check(name)
-            step = Step(Kind.FACT, detail=name)
+            part = Part(Kind.FACT, detail=name)
     for subscript in subscripts:
         if isinstance(subscript, nodes.Slice):
-            bounds = _steps([subscript.start, subscript.stop, subscript.step])
-            step = Step(Kind.SLICE, (step, *bounds))
+            bounds = _parts([subscript.start, subscript.stop, subscript.step])
+            part = Part(Kind.SLICE, (part, *bounds))
         else:
-            step = Step(Kind.LOOK_UP, (step, _step(subscript)))
-    return step
+            part = Part(Kind.LOOK_UP, (part, _part(subscript)))
+    return part
 
 
 def _unchain(node: nodes.Node) -> tuple[nodes.Node, list[nodes.Node]]:
@@ -120,82 +120,82 @@ def _whole_name(node: nodes.Node) -> str:
     return "" if rest else name
 
 
-def _list(node: nodes.List | nodes.Tuple) -> Step:
-    return Step(Kind.LIST, _steps(node.items))
+def _list(node: nodes.List | nodes.Tuple) -> Part:
+    return Part(Kind.LIST, _parts(node.items))
 
 
-def _map(node: nodes.Dict) -> Step:
-    return Step(Kind.MAP, _steps(part for pair in node.items for part in (pair.key, pair.value)))
+def _map(node: nodes.Dict) -> Part:
+    return Part(Kind.MAP, _parts(side for pair in node.items for side in (pair.key, pair.value)))
 
 
-def _arithmetic(node: nodes.BinExpr) -> Step:
+def _arithmetic(node: nodes.BinExpr) -> Part:
     if node.operator == "-" and _whole_name(node.left):
         raise _unsupported(
             'the template has a "-" after a fact, which Jinja reads as minus; '
             'write tags["my-tag"] for such a name, or `| int` to subtract'
         )
-    return _calculation(node.operator, _steps([node.left, node.right]))
+    return _calculation(node.operator, _parts([node.left, node.right]))
 
 
-def _sign(node: nodes.Neg | nodes.Pos) -> Step:
-    return _calculation(node.operator, (constant(0), _step(node.node)))
+def _sign(node: nodes.Neg | nodes.Pos) -> Part:
+    return _calculation(node.operator, (constant(0), _part(node.node)))
 
 
-def _calculation(sign: str, operands: tuple[Step, ...]) -> Step:
+def _calculation(sign: str, operands: tuple[Part, ...]) -> Part:
     for operand in operands:
         if operand.kind is Kind.FACT:
             raise TemplateError("a fact is text; `| int` makes a number of it, and `~` joins text")
         if operand.kind is Kind.CONSTANT:
             values.number(operand.detail)
-    return Step(Kind.ARITHMETIC, operands, sign)
+    return Part(Kind.ARITHMETIC, operands, sign)
 
 
-def _division(node: nodes.Div) -> Step:
+def _division(node: nodes.Div) -> Part:
     raise _unsupported(
         'the template has a "/"; divide with "//", and write node.labels["a/b"] for such a name'
     )
 
 
-def _call(node: nodes.Call) -> Step:
+def _call(node: nodes.Call) -> Part:
     raise _unsupported("a template calls no function or method; use a filter, as in `| split('-')`")
 
 
-def _comparison(node: nodes.Compare) -> Step:
+def _comparison(node: nodes.Compare) -> Part:
     first = node.ops[0]
     group = _whole_name(first.expr)
     if len(node.ops) == 1 and first.op in ("in", "notin") and fact_names.is_group(group):
         member = nodes.Getitem(first.expr, node.expr, "load")
-        has_key = Step(Kind.DEFINED, (_reference(member),))
-        return has_key if first.op == "in" else Step(Kind.NOT, (has_key,))
-    operands = _steps([node.expr, *(each.expr for each in node.ops)])
-    return Step(Kind.COMPARE, operands, tuple(each.op for each in node.ops))
+        has_key = Part(Kind.DEFINED, (_reference(member),))
+        return has_key if first.op == "in" else Part(Kind.NOT, (has_key,))
+    operands = _parts([node.expr, *(each.expr for each in node.ops)])
+    return Part(Kind.COMPARE, operands, tuple(each.op for each in node.ops))
 
 
-def _conditional(node: nodes.CondExpr) -> Step:
-    otherwise = _step(node.expr2) if node.expr2 else constant(values.NO_ELSE)
-    return Step(Kind.IF, (_step(node.test), _step(node.expr1), otherwise))
+def _conditional(node: nodes.CondExpr) -> Part:
+    otherwise = _part(node.expr2) if node.expr2 else constant(values.NO_ELSE)
+    return Part(Kind.IF, (_part(node.test), _part(node.expr1), otherwise))
 
 
-def _filter(node: nodes.Filter) -> Step:
+def _filter(node: nodes.Filter) -> Part:
     if node.name in ("default", "d"):
-        return Step(Kind.DEFAULT, _arguments(node, _DEFAULT))
+        return Part(Kind.DEFAULT, _arguments(node, _DEFAULT))
     if node.name not in FILTERS:
         known = ", ".join(sorted(["default", *FILTERS]))
         raise _unsupported(f"unknown filter `{cut(node.name, 40)}`; there are {known}")
-    return Step(Kind.FILTER, _arguments(node, FILTERS[node.name]), FILTERS[node.name])
+    return Part(Kind.FILTER, _arguments(node, FILTERS[node.name]), FILTERS[node.name])
 
 
-def _test(node: nodes.Test) -> Step:
+def _test(node: nodes.Test) -> Part:
     if node.name in ("defined", "undefined"):
-        is_defined = Step(Kind.DEFINED, _arguments(node, _DEFINED))
-        return is_defined if node.name == "defined" else Step(Kind.NOT, (is_defined,))
+        is_defined = Part(Kind.DEFINED, _arguments(node, _DEFINED))
+        return is_defined if node.name == "defined" else Part(Kind.NOT, (is_defined,))
     if node.name not in TESTS:
         known = ", ".join(sorted(["defined", "undefined", *TESTS]))
         raise _unsupported(f"unknown test `{cut(node.name, 40)}`; there are {known}")
-    return Step(Kind.TEST, _arguments(node, TESTS[node.name]), TESTS[node.name])
+    return Part(Kind.TEST, _arguments(node, TESTS[node.name]), TESTS[node.name])
 
 
-def _arguments(node: nodes.Filter | nodes.Test, function: Function) -> tuple[Step, ...]:
+def _arguments(node: nodes.Filter | nodes.Test, function: Function) -> tuple[Part, ...]:
     """The value that is filtered or tested, and then the arguments."""
     if node.kwargs or node.dyn_args or node.dyn_kwargs:
         raise _unsupported(f"`{node.name}` takes its arguments by position, without names")
@@ -203,7 +203,7 @@ def _arguments(node: nodes.Filter | nodes.Test, function: Function) -> tuple[Ste
     if not least <= len(node.args) <= most:
         count = str(most) if least == most else f"{least} to {most}"
         raise TemplateError(f"`{node.name}` has the wrong number of arguments; it takes {count}")
-    operands = _steps([node.node, *node.args])
+    operands = _parts([node.node, *node.args])
     for check, argument in zip(function.arguments, operands[1:], strict=False):
         if argument.kind is Kind.CONSTANT:
             check(argument.detail)
@@ -212,7 +212,7 @@ def _arguments(node: nodes.Filter | nodes.Test, function: Function) -> tuple[Ste
     return operands
 
 
-_READERS: dict[type[nodes.Node], Callable[[Any], Step]] = {
+_READERS: dict[type[nodes.Node], Callable[[Any], Part]] = {
     nodes.Const: _constant,
     nodes.Name: _reference,
     nodes.Getattr: _reference,
@@ -220,7 +220,7 @@ _READERS: dict[type[nodes.Node], Callable[[Any], Step]] = {
     nodes.List: _list,
     nodes.Tuple: _list,
     nodes.Dict: _map,
-    nodes.Concat: lambda node: Step(Kind.JOIN, _steps(node.nodes)),
+    nodes.Concat: lambda node: Part(Kind.JOIN, _parts(node.nodes)),
     nodes.Add: _arithmetic,
     nodes.Sub: _arithmetic,
     nodes.Mul: _arithmetic,
@@ -232,9 +232,9 @@ _READERS: dict[type[nodes.Node], Callable[[Any], Step]] = {
     nodes.Div: _division,
     nodes.Call: _call,
     nodes.Compare: _comparison,
-    nodes.And: lambda node: Step(Kind.AND, _steps([node.left, node.right])),
-    nodes.Or: lambda node: Step(Kind.OR, _steps([node.left, node.right])),
-    nodes.Not: lambda node: Step(Kind.NOT, (_step(node.node),)),
+    nodes.And: lambda node: Part(Kind.AND, _parts([node.left, node.right])),
+    nodes.Or: lambda node: Part(Kind.OR, _parts([node.left, node.right])),
+    nodes.Not: lambda node: Part(Kind.NOT, (_part(node.node),)),
     nodes.CondExpr: _conditional,
     nodes.Filter: _filter,
     nodes.Test: _test,

@@ -10,7 +10,7 @@ from nodemeta.core.model.selectors import Lookup
 from nodemeta.core.templates.budget import BYTES_PER_STEP, Budget
 from nodemeta.core.templates.errors import Code, MissingFact, NotTrueOrFalse, TemplateError
 from nodemeta.core.templates.scan import MAX_EXPRESSION, pieces
-from nodemeta.core.templates.tree import Kind, Step
+from nodemeta.core.templates.tree import Kind, Part
 
 __all__ = [
     "Budget",
@@ -52,18 +52,20 @@ def render(template: str, fact: Lookup, budget: Budget | None = None) -> Value:
     budget = budget or Budget().share()
     _require_room(template, budget)
     evaluator = Evaluator(fact, budget)
-    parts, size = [], 0
-    for part, source in pieces(template):
+    texts, size = [], 0
+    for text, source in pieces(template):
         if source is not None:
-            if (value := evaluator.value(_parsed_part(source, template, budget))) is values.OMIT:
+            value = evaluator.value(_parsed_expression(source, template, budget))
+            if value is values.OMIT:
                 return None
-            part += values.text(values.defined(value, is_result=True))
-        part_bytes = len(part.encode(errors="replace"))
-        if (size := size + part_bytes) > MAX_ANNOTATION_BYTES:
+            text += values.text(values.defined(value, is_result=True))
+        text_bytes = len(text.encode(errors="replace"))
+        size += text_bytes
+        if size > MAX_ANNOTATION_BYTES:
             raise TemplateError("the template's result is over 256 KiB", Code.LIMIT)
-        budget.spend(part_bytes // BYTES_PER_STEP)
-        parts.append(part)
-    return "".join(parts)
+        budget.spend(text_bytes // BYTES_PER_STEP)
+        texts.append(text)
+    return "".join(texts)
 
 
 def holds(condition: str, fact: Lookup, budget: Budget | None = None) -> bool:
@@ -82,10 +84,10 @@ def check(template: str, budget: Budget | None = None) -> Outline:
     _require_room(template, budget)
     facts: set[str] = set()
     plain_text = []
-    for part, source in pieces(template):
-        plain_text.append(part)
+    for text, source in pieces(template):
+        plain_text.append(text)
         if source is not None:
-            facts |= _facts_named(_parsed_part(source, template, budget))
+            facts |= _facts_named(_parsed_expression(source, template, budget))
     return Outline(frozenset(facts), tuple(plain_text))
 
 
@@ -98,14 +100,14 @@ def _require_room(template: str, budget: Budget) -> None:
     budget.require(min(template.count("{{"), template.count("}}")) * _STEPS_PER_EXPRESSION)
 
 
-def _parsed(source: str, budget: Budget) -> Step:
+def _parsed(source: str, budget: Budget) -> Part:
     from nodemeta.core.templates.cache import parsed
 
     budget.spend(_STEPS_PER_EXPRESSION + len(source) // _CHARACTERS_PER_STEP)
     return parsed(source)
 
 
-def _parsed_part(source: str, template: str, budget: Budget) -> Step:
+def _parsed_expression(source: str, template: str, budget: Budget) -> Part:
     tree = _parsed(source, budget)
     if tree.kind is Kind.IF and template == "{{" + source + "}}" and _lacks_else(tree):
         # An empty value is still a role or a taint, on every Node that was meant to be left out.
@@ -115,15 +117,15 @@ def _parsed_part(source: str, template: str, budget: Budget) -> Step:
     return tree
 
 
-def _lacks_else(step: Step) -> bool:
+def _lacks_else(part: Part) -> bool:
     from nodemeta.core.templates.values import NO_ELSE
 
-    if step.kind is Kind.IF:
-        return any(map(_lacks_else, step.operands[1:]))
-    return step.detail is NO_ELSE
+    if part.kind is Kind.IF:
+        return any(map(_lacks_else, part.operands[1:]))
+    return part.detail is NO_ELSE
 
 
-def _parsed_condition(condition: str, budget: Budget) -> Step:
+def _parsed_condition(condition: str, budget: Budget) -> Part:
     if len(condition) > MAX_EXPRESSION:
         raise TemplateError(f"the condition is over {MAX_EXPRESSION} characters", Code.LIMIT)
     if condition.lstrip().startswith("{{"):
@@ -133,14 +135,14 @@ def _parsed_condition(condition: str, budget: Budget) -> Step:
     return tree
 
 
-def _check_true_or_false(step: Step) -> None:
-    if step.kind in (Kind.AND, Kind.OR, Kind.NOT):
-        for operand in step.operands:
+def _check_true_or_false(part: Part) -> None:
+    if part.kind in (Kind.AND, Kind.OR, Kind.NOT):
+        for operand in part.operands:
             _check_true_or_false(operand)
-    elif step.kind in _NEVER_TRUE_OR_FALSE:
+    elif part.kind in _NEVER_TRUE_OR_FALSE:
         raise NotTrueOrFalse
 
 
-def _facts_named(tree: Step) -> frozenset[str]:
-    facts = (step for step in tree.walk() if step.kind is Kind.FACT)
-    return frozenset(step.detail for step in facts if not step.operands)
+def _facts_named(tree: Part) -> frozenset[str]:
+    facts = (part for part in tree.walk() if part.kind is Kind.FACT)
+    return frozenset(part.detail for part in facts if not part.operands)

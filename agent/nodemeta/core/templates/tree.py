@@ -27,16 +27,18 @@ class Kind(Enum):
     TEST = auto()  # Likewise.
 
 
-class Step(Struct, frozen=True, gc=False):
+class Part(Struct, frozen=True, gc=False):
+    """One node of an expression's tree."""
+
     kind: Kind
-    operands: tuple["Step", ...] = ()
+    operands: tuple["Part", ...] = ()
     detail: Any = None
 
-    def walk(self) -> Iterator["Step"]:
+    def walk(self) -> Iterator["Part"]:
         yield self
         for operand in self.operands:
             yield from operand.walk()
 
 
-def constant(value: Any) -> Step:
-    return Step(Kind.CONSTANT, detail=value)
+def constant(value: Any) -> Part:
+    return Part(Kind.CONSTANT, detail=value)
