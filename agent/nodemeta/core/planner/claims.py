@@ -98,7 +98,7 @@ def _with_todays_claims(case: Case, context: Context) -> Case:
             withdrawn.append(claim)
 
     entry = Entry(before.claims, before.wrote, before.was, adopted or _adopts(case))
-    if withdrawn and _is_orphaned(entry, withdrawn[-1], context) and not case.drifted:
+    if withdrawn and _is_orphaned(case, withdrawn[-1], context):
         entry = Entry(before.claims, before.wrote, was=case.live)
     case = replace(case, entry=entry, doubts=doubts, releases=_released_values(case, context))
     claims = sorted(kept + [_claim(offer, case, context) for offer in case.offers.values()])
@@ -127,12 +127,15 @@ def _adopts(case: Case) -> bool:
     return False
 
 
-def _is_orphaned(entry: Entry, claim: Claim, context: Context) -> bool:
+def _is_orphaned(case: Case, claim: Claim, context: Context) -> bool:
     """Its field is left as if set by hand: by the rule's wish, or after an upgrade."""
-    if claim != entry.winner or claim.released:
+    if claim != case.entry.winner or claim.released or case.drifted:
         return False
+    if claim.source.name in context.read_anew:
+        return True
     deleted = rule_of(claim.source.name) not in context.inputs.rules.items
-    return (claim.orphan and deleted) or claim.source.name in context.read_anew
+    succeeded = any(offer.source > claim.source for offer in case.offers.values())
+    return claim.orphan and deleted and not succeeded
 
 
 def _released_values(case: Case, context: Context) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from nodemeta.core.model.inputs import Inputs
 from nodemeta.core.model.ledger import Ledger
 from nodemeta.core.planner.controls import Controls
 from nodemeta.core.planner.doubts import Doubts
+from nodemeta.core.planner.offers import Decision, Stored
 
 
 class Context(Struct):
@@ -18,5 +19,13 @@ class Context(Struct):
     doubts: Doubts
     owners: Mapping[Field, str]
     gated: bool
+    foreseen: Mapping[Field, Decision]  # Taken as written already. See `foresight.py`.
     read_anew: set[str] = set()  # Sources that an upgrade has begun to read in another way.
     adopting: set[str] = set()  # The rules that match and adopt, as far as they are resolved.
+
+    def stored(self, field: Field) -> Stored:
+        return Stored(self.inputs.node.values.get(field), self.ledger.fields.get(field))
+
+    def assumed(self, field: Field) -> Stored:
+        foreseen = self.foreseen.get(field)
+        return foreseen.written() if foreseen else self.stored(field)

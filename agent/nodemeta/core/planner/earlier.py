@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from nodemeta.core.model import fields
 from nodemeta.core.model.fields import Field, Value
 from nodemeta.core.model.inputs import State
-from nodemeta.core.model.ledger import NEVER_VALID, Entry, Source, digest
+from nodemeta.core.model.ledger import NEVER_VALID, Claim, Entry, Source, digest
 from nodemeta.core.model.reasons import Code
 from nodemeta.core.model.resources import Listing, Rule
 from nodemeta.core.model.selectors import Unknown
-from nodemeta.core.model.source_names import OVERRIDE, RULE_RANK, rule_of
+from nodemeta.core.model.source_names import OVERRIDE, RULE_RANK, SourceKind, rule_of
 from nodemeta.core.planner.context import Context
 from nodemeta.core.planner.decide import decide
-from nodemeta.core.planner.offers import Offer
+from nodemeta.core.planner.offers import Offer, Stored
 
 
 def at_present(source: Source, rules: Listing[Rule]) -> Source:
@@ -28,11 +28,13 @@ def is_seen_by(source: Source, viewer: Source, rules: Listing[Rule]) -> bool:
     return source.name == OVERRIDE or at_present(source, rules) < Source(viewer.rank, viewer.name)
 
 
-def value_seen_by(viewer: Source, field: Field, offers: Sequence[Offer], context: Context) -> Value:
+def value_seen_by(
+    viewer: Source, field: Field, stored: Stored, offers: Sequence[Offer], context: Context
+) -> Value:
     """`offers` are those of the sources that the viewer sees."""
     if field == fields.LEDGER:
         return None
-    live, entry = context.inputs.node.values.get(field), context.ledger.fields.get(field)
+    live, entry = stored.live, stored.entry
     if not entry and not offers:
         return live
     before, rewound = _rewind(live, entry, viewer, context) if entry else (live, None)
@@ -63,4 +65,14 @@ def _rewind(live: Value, entry: Entry, viewer: Source, context: Context) -> tupl
     # A deletion empties `was`, and any other edit is a stray.
     deleted = live is None and entry.wrote != digest(None)
     before = None if deleted else entry.was
-    return before, Entry(seen, digest(before), was=before, adopted=bool(seen and entry.adopted))
+    return before, Entry(seen, digest(before), was=before, adopted=_adopted_by(seen, entry, rules))
+
+
+def _adopted_by(seen: Sequence[Claim], entry: Entry, rules: Listing[Rule]) -> bool:
+    """False if a later rule is the adopter, so that an earlier one's going takes nothing along."""
+    if not (seen and entry.adopted):
+        return False
+    if any(claim.source.kind is SourceKind.REGISTRATION for claim in seen):
+        return True
+    later = [rule_of(claim.source.name) for claim in entry.claims if claim not in seen]
+    return not any(rules.items[name].spec.adopt for name in later if name in rules.items)

@@ -1,7 +1,7 @@
 """From readings, rules and the override to who offers what for each field."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from nodemeta.core.model import cluster_api, fields
 from nodemeta.core.model.fields import Field, Kind, Value
@@ -16,7 +16,7 @@ from nodemeta.core.planner import earlier, facts, fill, matching, node_facts, ta
 from nodemeta.core.planner.context import Context
 from nodemeta.core.planner.controls import controls, definition_of
 from nodemeta.core.planner.doubts import Doubts
-from nodemeta.core.planner.offers import Offer
+from nodemeta.core.planner.offers import Decision, Offer
 from nodemeta.core.planner.owners import owners
 from nodemeta.core.planner.scope import Scope
 from nodemeta.core.templates.render import Budget, TemplateError
@@ -28,13 +28,17 @@ _TOO_MANY = Reason(Code.PAST_LIMIT, "the rules for this Node declare more than 1
 class Resolution:
     """Takes the override, which every source sees, and then the others from the lowest up."""
 
-    def __init__(self, inputs: Inputs, ledger: Ledger) -> None:
+    def __init__(
+        self, inputs: Inputs, ledger: Ledger, foreseen: Mapping[Field, Decision] = {}
+    ) -> None:
         node = inputs.node
         self._inputs, self._name = inputs, node.name
         self.controls = controls(inputs, ledger)
         self.doubts = Doubts(inputs, ledger, self.controls)
         gated = any(taint["key"] == inputs.settings.gate for taint in node.spec.taints)
-        self.context = Context(inputs, ledger, self.controls, self.doubts, owners(node), gated)
+        self.context = Context(
+            inputs, ledger, self.controls, self.doubts, owners(node), gated, foreseen
+        )
         self.facts = facts.Facts(
             self.doubts.readings.values(), self.doubts.lost_facts, self.doubts.disappeared()
         )
@@ -42,6 +46,7 @@ class Resolution:
         self.offers: dict[Field, list[Offer]] = defaultdict(list)
         self.read: list[str] = []  # The sources that were read, and the rules that match.
         self.reads: dict[str, dict[str, bool]] = {}  # By source, its `Scope.read`.
+        self.viewers: dict[str, Source] = {}  # Those sources, by name.
         self.facts_used: dict[str, str] = {}
         self.awaited: set[str] = set()  # Facts that a gated Node's sources are waiting for.
         self.goes_first: set[str] = set()  # The rules whose `rollout.first` picks this Node.
@@ -125,7 +130,7 @@ class Resolution:
             self.doubts.failures[name] = too_large
             return False
         budget = self._budget.share()
-        self.reads[name] = scope.read
+        self._record_reads(scope)
         if not matching.matches(spec, self._name, scope, budget):
             if spec.nodes.when:
                 self.facts_used |= scope.used  # Without them it might match.
@@ -178,10 +183,14 @@ class Resolution:
             elif not offer.usable and field.startswith(Kind.TAINT) and fields.key_error(field):
                 self.doubts.garbled_taints.add((name, fields.bare_key(field)))
         self.read.append(name)
-        self.reads[name] = scope.read
+        self._record_reads(scope)
         self.facts_used |= scope.used
         self.awaited |= self._awaited_by(scope)
         return offers
+
+    def _record_reads(self, scope: Scope) -> None:
+        self.reads[scope.source.name] = scope.read
+        self.viewers[scope.source.name] = scope.source
 
     def _awaited_by(self, scope: Scope) -> set[str]:
         if not self.context.gated:
@@ -199,6 +208,7 @@ class Resolution:
 
     def _value_seen_by(self, viewer: Source, field: Field) -> Value:
         if field not in self._seen_values:
-            offers = self.offers.get(field, ())
-            self._seen_values[field] = earlier.value_seen_by(viewer, field, offers, self.context)
+            stored, offers = self.context.assumed(field), self.offers.get(field, ())
+            value = earlier.value_seen_by(viewer, field, stored, offers, self.context)
+            self._seen_values[field] = value
         return self._seen_values[field]

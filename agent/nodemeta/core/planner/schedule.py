@@ -10,7 +10,7 @@ from nodemeta.core.model.ledger import Source, digest
 from nodemeta.core.model.reasons import Code
 from nodemeta.core.model.report import Turn
 from nodemeta.core.model.source_names import ALL_RULES, of_rule, rule_of
-from nodemeta.core.planner import earlier, facts, node_facts, waits
+from nodemeta.core.planner import earlier, facts, foresight, node_facts, waits
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.plan import Plan
 from nodemeta.core.planner.timers import Clock, Stopwatch
@@ -127,7 +127,10 @@ def _rests_on(plan: Plan, causes: Mapping[Field, list[Source]]) -> dict[str, lis
     for name, viewer in viewers.items():
         for fact in plan.resolution.reads.get(name, ()):
             field = node_facts.field_of(fact) or ""
-            if any(_sees(viewer, cause, field, plan) for cause in causes.get(field, ())):
+            if field not in causes:
+                continue
+            is_foreseen = foresight.matters_to(viewer, field, plan.resolution)
+            if is_foreseen or any(_sees(viewer, cause, field, plan) for cause in causes[field]):
                 found.setdefault(name, []).append(field)
     return found
 

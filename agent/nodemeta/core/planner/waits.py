@@ -47,7 +47,7 @@ def wait_of(decision: Decision, plan: Plan, missing_something: Container[str]) -
     """`missing_something` are the sources that read a label or a fact which has just gone."""
     if decision.repair or not decision.changes:
         # What is left to pace is the ledger alone.
-        if not decision.forgotten() and not decision.adopts_for_rule:
+        if not _forgets(decision):
             return Wait.NONE
         return Wait.BRIEF if plan.gate else Wait.SETTLE
     if plan.gate:
@@ -68,15 +68,25 @@ def _is_grave(decision: Decision) -> bool:
 
 
 def _lost_its_giver(decision: Decision) -> bool:
-    """The winner has stopped declaring it, or one file of it has, and uncovered something else."""
     before = decision.old.winner if decision.old else None
-    if not before:
-        return False
-    offer = decision.offer_of(before.source.name)
+    return bool(before and _is_unsaid(before, decision))
+
+
+def _forgets(decision: Decision) -> bool:
+    """A claim, that the value was there before, or a release whose file has gone."""
+    if decision.forgotten() or decision.adopts_for_rule:
+        return True
+    claims = decision.old.claims if decision.old else ()
+    return any(claim.released and claim.file and _is_unsaid(claim, decision) for claim in claims)
+
+
+def _is_unsaid(claim: Claim, decision: Decision) -> bool:
+    """Its source has stopped declaring it, or one file of it has, and uncovered something else."""
+    offer = decision.offer_of(claim.source.name)
     if not offer:
         return True
     files = (offer.declaration.file, *offer.declaration.hides)
-    return bool(before.file) and before.file not in map(file_digest, files)
+    return bool(claim.file) and claim.file not in map(file_digest, files)
 
 
 def _is_new(winner: Claim, decision: Decision) -> bool:
