@@ -9,6 +9,7 @@ from nodemeta.core.model.inputs import Inputs
 from nodemeta.core.model.ledger import Ledger
 from nodemeta.core.model.metadata import NodeMetadata
 from nodemeta.core.model.node import Node
+from nodemeta.core.model.readings import RETYPED
 from nodemeta.core.planner import facts, node_facts
 from nodemeta.core.planner.offers import Offer
 from nodemeta.core.planner.resolve import Resolution
@@ -41,11 +42,14 @@ def inspect(root: str, tags: Sequence[str]) -> dict[str, Any]:
         winner = max(offers, key=lambda offer: offer.source)
         if winner.usable:
             _add(found, winner)
+    hidden = [name for reading in readings for name in reading.hidden]
+    retyped = [name for reading in readings for name in reading.retyped]
+    notes += [f"the fact {name} is not known: {RETYPED}" for name in retyped]
     present = [reading for reading in readings if reading.state != "absent"]
     return found | {
         "configuredProviderID": registry.configured_provider_id(from_host),
         "facts": dict(sorted(facts.merged(readings).items())),
-        "hiddenFacts": [name for reading in readings for name in reading.hidden],
+        "hiddenFacts": [name for name in hidden if name not in retyped],
         "sources": [{"name": reading.name, "state": reading.state} for reading in present],
         "notes": notes,
         "problems": problems + [each.message for reading in present for each in reading.problems],

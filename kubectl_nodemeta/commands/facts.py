@@ -35,6 +35,9 @@ def facts(flags: Flags, node: str, output: str | None) -> None:
         terminal.dump({"node": found.name, "facts": values, "hidden": hidden}, output)
     else:
         shown = values | dict.fromkeys(hidden, "<hidden; see the chart's tags>")
+        for reading in readings:
+            lost = set(reading.retyped) - values.keys()
+            shown |= dict.fromkeys(lost, "<not known; quote it in the meta-data>")
         rows = ([name, value, sources[name]] for name, value in shown.items())
         terminal.table(["FACT", "VALUE", "SOURCE"], rows, shrink=["VALUE"])
     for reading in readings:

@@ -4,11 +4,14 @@ import json
 
 import pytest
 
+from nodemeta.core.model.readings import RETYPED
 from nodemeta.sources import provider_id
 from nodemeta.sources.cloud_init import FILE as INSTANCE_DATA
-from nodemeta.sources.cloud_init.declarations import RETYPED
+from nodemeta.sources.registry import SOURCES
+from nodemeta.sources.support.host import Host
 from tests.lab import SAMPLES
 from tests.unit.machines import platform, readings, spelled
+from tests.unit.world import World
 
 AZURE = "azure:///subscriptions/s/resourceGroups/g/providers/Microsoft.Compute"
 DATE = "Warning: redacted unserializable type <class 'datetime.date'>"
@@ -151,6 +154,39 @@ def test_a_value_that_cloud_init_has_retyped_is_refused(host, tmp_path, value):
     declarations = readings(tmp_path)["cloud-init"].declarations
     refused = [each.field for each in declarations if each.error == RETYPED]
     assert refused == ["label:a", "taint:t:NoSchedule"]
+
+
+@pytest.mark.parametrize("value", [1.1, 8, False, DATE])
+@pytest.mark.parametrize(
+    ("key", "fact"),
+    [
+        ("rack", "tags.rack"),
+        ("rack", "ds.meta_data.rack"),
+        ("region", "cloud.region"),
+        ("region", "region"),
+        ("availability-zone", "cloud.zone"),
+        ("availability-zone", "ds.meta_data.availability_zone"),
+        ("instance-id", "v1.instance_id"),
+    ],
+)
+def test_a_fact_that_cloud_init_has_retyped_holds_its_fields(host, tmp_path, key, fact, value):
+    def boot_with(typed):
+        v1 = {"platform": "nocloud", key.replace("-", "_"): typed}
+        host({INSTANCE_DATA: json.dumps({"v1": v1, "ds": {"meta_data": {key: typed}}})})
+        (world.readings["cloud-init"],) = SOURCES["cloud-init"].readings(Host(str(tmp_path), "*"))
+        return world.rest()
+
+    world = World()
+    world.rule("copy", labels={"a": f"{{{{ {fact} | default('none') }}}}"})
+    assert boot_with(value) == {}
+    assert boot_with("010") == {"label:a": "010"}
+    assert boot_with(value) == {"label:a": "010"}
+    assert (world.status("label:a").state, world.status("label:a").code) == ("Held", "FactUnknown")
+
+
+def test_a_number_in_a_clouds_own_json_is_a_fact(host):
+    document = {"v1": {"platform": "hetzner", "instance_id": 7}, "ds": {"meta_data": {"name": 7}}}
+    assert host({INSTANCE_DATA: json.dumps(document)})["facts"]["cloud.instance_id"] == "7"
 
 
 @pytest.mark.parametrize(

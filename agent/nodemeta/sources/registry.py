@@ -11,6 +11,7 @@ from nodemeta.core.model import ledger
 from nodemeta.core.model.fields import MAX_FIELDS
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.readings import Reading, failed
+from nodemeta.core.planner.facts import FACTS_OF
 from nodemeta.sources import afterburn, cluster_api, dropins, kubelet, machine, provider_id, talos
 from nodemeta.sources.cloud_init import source as cloud_init
 from nodemeta.sources.rancher.source import K3S, RKE2
@@ -27,7 +28,6 @@ class Place(Struct, frozen=True):
 
     name: str
     rank: int  # The higher wins. Ledgers store it, so a released number never changes.
-    gives: tuple[str, ...]  # The prefixes of its facts.
 
     def attempt(self, read: Callable[[], Reading | list[Reading]]) -> list[Reading]:
         try:
@@ -43,7 +43,7 @@ class Place(Struct, frozen=True):
         elif len(msgspec.json.encode(reading)) > MAX_READING_BYTES:
             reading = failed("its fields and facts are over the limit of 400 KiB", reading.name)
         is_unknown = reading.state == "failed" or reading.awaited
-        gives = reading.gives or (self.gives if is_unknown else ())
+        gives = reading.gives or (FACTS_OF.get(self.name, ()) if is_unknown else ())
         return replace(reading, name=reading.name or self.name, rank=self.rank, gives=gives)
 
 
@@ -63,19 +63,19 @@ class Source(Place, frozen=True):
 SOURCES = {
     source.name: source
     for source in (
-        Source("machine", 100, ("os.", "dmi."), machine.read),
-        Source("afterburn", 300, ("cloud.",), afterburn.read),
-        Source("cloud-init", 400, ("cloud.", "tags.", "ds.", "v1."), cloud_init.read),
-        Source("kubelet", 600, (), kubelet.read),
-        Source("k3s", 700, (), K3S.read),
-        Source("rke2", 800, (), RKE2.read),
-        Source("talos", 900, ("cloud.", "tags."), talos.read),
-        Source(dropins.ETC.name, 1000, (), dropins.ETC.read),
-        Source(dropins.VAR.name, 1100, (), dropins.VAR.read),
+        Source("machine", 100, machine.read),
+        Source("afterburn", 300, afterburn.read),
+        Source("cloud-init", 400, cloud_init.read),
+        Source("kubelet", 600, kubelet.read),
+        Source("k3s", 700, K3S.read),
+        Source("rke2", 800, RKE2.read),
+        Source("talos", 900, talos.read),
+        Source(dropins.ETC.name, 1000, dropins.ETC.read),
+        Source(dropins.VAR.name, 1100, dropins.VAR.read),
     )
 }
-_CLUSTER_API = Place("cluster-api", 200, ("capi.",))
-_PROVIDER_ID = Place("provider-id", 500, ("cloud.",))
+_CLUSTER_API = Place("cluster-api", 200)
+_PROVIDER_ID = Place("provider-id", 500)
 
 
 def with_node(from_host: Iterable[Reading], node: Node) -> list[Reading]:

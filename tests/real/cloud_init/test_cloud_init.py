@@ -55,6 +55,14 @@ def test_values_that_nocloud_retypes_are_refused(root, suite):
     assert (found["labels"], len(found["problems"])) == ({"quoted": "1.10", "empty": ""}, 4)
 
 
+@each_version
+def test_facts_that_nocloud_retypes_are_not_known(root, suite):
+    boot(root, suite, clouds.nocloud({"rack": "010", "row": "'010'", "availability-zone": "01"}))
+    found = inspect(str(root), ["rack", "row"])
+    assert found["facts"]["tags.row"] == "010"
+    assert not found["facts"].keys() & {"tags.rack", "cloud.zone", "v1.availability_zone"}
+
+
 def the_manuals_drop_ins():
     for page in PAGES:
         for _, text in blocks(page, "yaml"):

@@ -13,6 +13,7 @@ from nodemeta.core.text import cut
 
 # The mark NAME/reader:N says which files a source reads. Those that a new N adds are first seen.
 READER_MARK = "/reader:"
+RETYPED = "cloud-init took the value for a number, a boolean or a date; quote it in the meta-data"
 
 
 class SourceError(Exception):
@@ -80,6 +81,7 @@ class Reading(Struct, omit_defaults=True, rename="camel"):
     declarations: list[Declaration] = []
     facts: dict[str, str] = {}
     hidden: list[str] = []  # Facts that exist, but whose values stay on the machine.
+    retyped: list[str] = []  # Those of `hidden` whose text cloud-init has lost, as `010` for 8.
     gives: tuple[str, ...] = ()  # On failure: the prefixes of the facts that are now unknown.
     # Only a registration source has these: its marks for the ledger, NAME or NAME/PART.
     parts: list[str] = msgspec.field(default_factory=list, name="sights")

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from nodemeta.core.model.readings import Reading
+from nodemeta.core.model.readings import RETYPED, Reading
 from nodemeta.core.model.reasons import Code
 from nodemeta.core.model.selectors import Unknown
 
 _CLOUD_SOURCES = ("afterburn", "cloud-init", "talos")
 _CLOUD_FACTS = ("cloud.", "tags.", "ds.", "v1.")
-_FACTS_OF = {
+# The prefixes of each source's facts.
+FACTS_OF = {
     "afterburn": ("cloud.",),
     "cloud-init": _CLOUD_FACTS,
     "cluster-api": ("capi.",),
     "machine": ("os.", "dmi."),
+    "provider-id": ("cloud.",),
     "talos": ("cloud.", "tags."),
 }
 _JINJA_OPERATORS = re.compile(r"[-./:+*%~=<>|,;()\[\]{}]")
@@ -54,11 +56,13 @@ class Facts:
                 raise Unknown(message, Code.SOURCE_FAILED)
             if known in reading.facts:
                 return reading.facts[known], reading.name
+            if known in reading.retyped:
+                raise Unknown(f"{known} is not known: {RETYPED}")
             if known in reading.hidden:
                 how = "name it in the chart's `tags` (the agent's --tags) to use its value"
                 raise Unknown(f"{known} is hidden: {how}", Code.FACT_HIDDEN)
         for source in self._gone:
-            if _known_as(name, Reading()).startswith(_FACTS_OF.get(source, ())):
+            if _known_as(name, Reading()).startswith(FACTS_OF.get(source, ())):
                 message = f"the fact {name} may come from {source}, which has disappeared"
                 raise Unknown(message, Code.SOURCE_FAILED)
         return None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from nodemeta.core.formats.documents import load_json
 from nodemeta.core.formats.tree import dig, mapping, sequence
 from nodemeta.core.model.readings import SourceError
-from nodemeta.sources.cloud_init.instance_data import InstanceData, text_at
+from nodemeta.sources.cloud_init.instance_data import InstanceData, text_at, was_retyped
 from nodemeta.sources.support.platforms import oci_zone, platform
 
 # The keys of ds.meta_data that are known to hold no secret.
@@ -45,11 +45,25 @@ _NOT_TAGS = {
     "network",
     "network-config",
 }
+# The other facts that cloud-init makes of a key of the meta-data.
+_ZONE = ("cloud.zone", "v1.availability_zone")
+_ALSO_GIVES = {
+    "region": ("cloud.region", "v1.region"),
+    "availability-zone": _ZONE,
+    "availability_zone": _ZONE,
+    "placement.availability-zone": _ZONE,
+    "instance-id": ("cloud.instance_id", "v1.instance_id"),
+}
 
 
 class Cloud(NamedTuple):
     facts: dict[str, str]
     tags: dict[str, Any]
+    retyped: frozenset[str] = frozenset()  # The facts, tags included, whose text is lost.
+
+
+def meta_fact(key: str) -> str:
+    return f"ds.meta_data.{key.replace('-', '_')}"
 
 
 def cloud_of(data: InstanceData) -> Cloud:
@@ -132,7 +146,11 @@ def _vultr(data: InstanceData) -> Cloud:
 
 def _user_written(data: InstanceData) -> Cloud:
     tags = {key: value for key, value in data.meta.items() if key not in _NOT_TAGS}
-    return Cloud(_other(data).facts, tags)
+    retyped = {f"tags.{key}" for key, value in tags.items() if was_retyped(value)}
+    for key in META_FACTS:
+        if was_retyped(dig(data.meta, *key.split("."))):
+            retyped.update([meta_fact(key), *_ALSO_GIVES.get(key, ())])
+    return Cloud(_other(data).facts, tags, frozenset(retyped))
 
 
 def _other(data: InstanceData) -> Cloud:

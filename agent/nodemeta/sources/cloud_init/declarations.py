@@ -9,11 +9,9 @@ from nodemeta.core.formats.redaction import redact
 from nodemeta.core.formats.registration import foreign
 from nodemeta.core.formats.tree import dig
 from nodemeta.core.model import fields
-from nodemeta.core.model.readings import Declaration, declare
+from nodemeta.core.model.readings import RETYPED, Declaration, declare
 from nodemeta.sources.cloud_init import FILE
 from nodemeta.sources.cloud_init.instance_data import as_text, text_at, was_retyped
-
-RETYPED = "cloud-init took the value for a number, a boolean or a date; quote it in the meta-data"
 
 _Item = tuple[Pair, Any]  # With the value as cloud-init has it.
 

@@ -4,7 +4,7 @@ from nodemeta.core.formats.documents import load_json
 from nodemeta.core.model.readings import Reading, SourceError, absent
 from nodemeta.core.templates.fact_names import FIXED
 from nodemeta.sources.cloud_init import FILE, declarations
-from nodemeta.sources.cloud_init.datasources import META_FACTS, cloud_of
+from nodemeta.sources.cloud_init.datasources import META_FACTS, cloud_of, meta_fact
 from nodemeta.sources.cloud_init.instance_data import InstanceData, as_text, text_at
 from nodemeta.sources.support import tags
 from nodemeta.sources.support.awaited import awaited
@@ -35,11 +35,13 @@ def read(host: Host) -> Reading:
     texts = {}
     for name, value in cloud.tags.items():
         text = as_text(value)
-        if text is not None:
-            texts[as_text(name) or ""] = text
+        if text is not None or f"tags.{name}" in cloud.retyped:
+            texts[as_text(name) or ""] = text or ""
     shown, hidden = tags.facts(texts, host.tags)
     facts = cloud.facts | shown | _picked_facts(data)
-    return Reading(facts=facts, hidden=hidden, declarations=declared)
+    retyped = sorted(cloud.retyped.difference(hidden))
+    facts = {name: value for name, value in facts.items() if name not in cloud.retyped}
+    return Reading(facts=facts, hidden=hidden + retyped, retyped=retyped, declarations=declared)
 
 
 def _may_yet_write(host: Host) -> bool:
@@ -52,5 +54,5 @@ def _picked_facts(data: InstanceData) -> dict[str, str]:
     picked |= {f"ds.{key}": text_at(data.ds, key) for key in FIXED["ds"]}
     for key in META_FACTS:
         if text := text_at(data.meta, key):
-            picked[f"ds.meta_data.{key.replace('-', '_')}"] = text
+            picked[meta_fact(key)] = text
     return {name: value for name, value in picked.items() if value}
