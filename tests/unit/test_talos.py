@@ -18,6 +18,7 @@ from tests.unit.world import World
 
 OWNED = "annotation:talos.dev/owned-taints"
 TAINT = "taint:dedicated:NoSchedule"
+GATE = "taint:nodemeta.io/uninitialized:NoSchedule"
 START_UP = "taint:node.cilium.io/agent-not-ready:NoSchedule"
 CONTROL_PLANE = "taint:node-role.kubernetes.io/control-plane:NoSchedule"
 
@@ -77,11 +78,53 @@ def test_from_1_14_an_owned_taint_is_repaired():
     assert world.rest() == {TAINT: "a", OWNED: '["dedicated"]'}
 
 
-def test_from_1_14_a_taint_that_would_evict_waits_with_a_note():
+def test_from_1_14_a_new_taint_that_would_evict_is_a_problem_until_it_is_withdrawn():
     world = owning_a_taint()
     world.source("kubelet", {TAINT: "a", "taint:new:NoExecute": ""})
     assert "taint:new:NoExecute" not in world.rest()
-    assert len(world.report.notes) == 1
+    assert (world.report.problem_codes, world.report.notes) == (["TalosStalled"], [])
+    world.source("kubelet", {TAINT: "a"})
+    world.rest()
+    assert world.report.state == "Synced"
+
+
+def test_from_1_14_a_registered_taint_that_its_driver_clears_is_no_problem():
+    world = Talos({"taint:booting:NoExecute": ""})
+    world.source("kubelet", {"taint:booting:NoExecute": ""})
+    world.rest()
+    world.edit({"taint:booting:NoExecute": None})
+    assert (world.rest(), world.report.state) == ({}, "Synced")
+
+
+@pytest.mark.parametrize("version", ["v1.12.6", "v1.14.0"])
+def test_a_start_up_taint_that_talos_lists_is_a_problem_though_the_config_is_hidden(version):
+    listed = '["node-role.kubernetes.io/control-plane","node.cilium.io/agent-not-ready"]'
+    world = Talos({CONTROL_PLANE: "", OWNED: listed}, version=version)
+    assert world.rest() == {CONTROL_PLANE: "", OWNED: listed}
+    assert world.report.problem_codes == ["TalosStalled"]
+    world.edit({OWNED: None})
+    world.rest()
+    assert world.report.state == "Synced"
+
+
+def gated_with_a_rule_on_a_label(**values):
+    world = Talos({GATE: ""} | values, version="v1.12.6")
+    nodes = {"labels": {"matchLabels": {"pool": "batch"}}}
+    world.rule("batch", nodes, taints=[{"key": "dedicated", "value": "a", "effect": "NoSchedule"}])
+    return world
+
+
+def test_the_gate_waits_for_the_labels_that_talos_sets_after_registration():
+    world = gated_with_a_rule_on_a_label()
+    assert GATE in world.run(30)
+    world.edit({"label:pool": "batch", "annotation:talos.dev/owned-labels": '["pool"]'})
+    assert world.run(1).keys() & {GATE, TAINT} == {TAINT}
+
+
+def test_the_gate_waits_for_talos_a_minute_at_most_and_not_once_it_has_synced():
+    assert GATE not in gated_with_a_rule_on_a_label().run(61)
+    synced = {"label:rack": "1", "annotation:talos.dev/owned-labels": '["rack"]'}
+    assert GATE not in gated_with_a_rule_on_a_label(**synced).run(1)
 
 
 @pytest.mark.parametrize("successor", ["cloud-init", "file:/etc/nodemeta/a.yaml", "override"])

@@ -12,9 +12,8 @@ from nodemeta.core.formats.flags import Pair
 from nodemeta.core.formats.registration import Registration
 from nodemeta.core.formats.tree import mapping, text
 from nodemeta.core.model import fields
-from nodemeta.core.model.protected import is_transient_taint
 from nodemeta.core.model.readings import Reading, SourceError, absent
-from nodemeta.core.planner.talos import CONTROL_PLANE, start_up_taint
+from nodemeta.core.planner.talos import is_start_up_taint, start_up_taint
 from nodemeta.sources.support import tags
 from nodemeta.sources.support.host import Host, blame
 from nodemeta.sources.support.os_release import os_release
@@ -35,10 +34,10 @@ def hides_config(host: Host) -> bool:
     return is_talos and "config.yaml" not in host.names("/system/state")
 
 
-def copies_taints(os_id: str, version_id: str) -> bool:
-    """Whether this is a Talos that writes its `nodeTaints` to the kubelet's config."""
+def copies_taints(version_id: str) -> bool:
+    """Whether this version of Talos writes its `nodeTaints` to the kubelet's config."""
     version = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})", version_id)
-    if os_id != "talos" or not version:
+    if not version:
         return False
     return (int(version[1]), int(version[2])) >= _COPIES_TAINTS_FROM
 
@@ -80,15 +79,13 @@ def with_declared(registration: Registration, declared: Collection[Pair], file: 
     reading.problems = [
         start_up_taint(field)
         for field, _ in declared
-        if is_transient_taint(field)
-        and not fields.key_error(field)
-        and fields.bare_key(field) != CONTROL_PLANE
+        if is_start_up_taint(field) and not fields.key_error(field)
     ]
     return reading
 
 
 def _what_is_hidden(host: Host) -> str:
-    if copies_taints("talos", os_release(host).get("VERSION_ID", "")):
+    if copies_taints(os_release(host).get("VERSION_ID", "")):
         return _HIDDEN.format("nodeLabels and nodeAnnotations")
     return _HIDDEN.format("nodeLabels, nodeAnnotations and nodeTaints")
 

@@ -1,7 +1,7 @@
-"""From 1.14, Talos copies its `nodeTaints` into the kubelet's config, where a Pod can read them.
+"""What can be known of Talos's `nodeTaints` where its config is hidden.
 
-They are mixed there with the user's own `registerWithTaints`. The Node tells the two apart, since
-Talos lists only the former as its own.
+From 1.14 it copies them into the kubelet's config, mixed with the user's own `registerWithTaints`.
+Once a taint is on the Node the two can be told apart, since Talos lists only the former as its own.
 """
 
 from msgspec.structs import replace
@@ -9,9 +9,16 @@ from msgspec.structs import replace
 from nodemeta.core.model import fields, ledger, source_names
 from nodemeta.core.model.fields import Field, Kind
 from nodemeta.core.model.node import Node
-from nodemeta.core.model.readings import Declaration, Reading
+from nodemeta.core.model.readings import Reading
+from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.planner.owners import TALOS, owners
-from nodemeta.core.planner.talos import KUBELET, removal, shows_config
+from nodemeta.core.planner.talos import (
+    KUBELET,
+    STALLED,
+    listed_start_up_taints,
+    removal,
+    shows_config,
+)
 from nodemeta.sources import talos
 
 
@@ -19,10 +26,19 @@ def follow(readings: list[Reading], node: Node) -> list[Reading]:
     """The readings, with the kubelet's speaking for Talos about the taints that Talos owns."""
     by_name = {reading.name: reading for reading in readings}
     facts, kubelet = by_name["machine"].facts, by_name[KUBELET]
-    if not talos.copies_taints(facts.get("os.id", ""), facts.get("os.version_id", "")):
+    if facts.get("os.id") != "talos":
         return readings
     if kubelet.state != "read" or shows_config(by_name[source_names.TALOS]):
         return readings
+    followed = kubelet
+    if talos.copies_taints(facts.get("os.version_id", "")):
+        followed = _with_node_taints(kubelet, node)
+    stalls = [_start_up_taint(key) for key in listed_start_up_taints(node)]
+    followed = replace(followed, problems=followed.problems + stalls)
+    return [followed if each is kubelet else each for each in readings]
+
+
+def _with_node_taints(kubelet: Reading, node: Node) -> Reading:
     owned = {
         field
         for field, owner in owners(node).items()
@@ -32,14 +48,26 @@ def follow(readings: list[Reading], node: Node) -> list[Reading]:
         replace(each, distro_managed=True, once=False) if each.field in owned else each
         for each in kubelet.declarations
     ]
-    missing = (owned & node.values.keys()) - {each.field for each in declarations}
-    absent = [each for each in declarations if each.field not in node.values and not each.error]
-    followed = replace(
-        kubelet,
-        declarations=declarations + _removals(missing, node),
-        notes=kubelet.notes + [_may_stall(each.field) for each in absent],
-    )
-    return [followed if each is kubelet else each for each in readings]
+    entries = ledger.decode_or_empty(node.ledger_text).fields
+    # Under `--register-with-taints` Talos copies nothing, so the file must once have had it.
+    for field in sorted((owned & node.values.keys()) - {each.field for each in declarations}):
+        if field in entries and entries[field].claim_of(KUBELET):
+            declarations.append(removal(field))
+
+    notes, problems = list(kubelet.notes), list(kubelet.problems)
+    for each in kubelet.declarations:
+        if each.field in node.values or each.error:
+            continue
+        if _was_never_on_the_node(entries.get(each.field)):
+            problems.append(Reason(STALLED, _may_stall(each.field)))
+        else:  # Its driver may have cleared it, which is no fault.
+            notes.append(_may_stall(each.field))
+    return replace(kubelet, declarations=declarations, notes=notes, problems=problems)
+
+
+def _was_never_on_the_node(entry: ledger.Entry | None) -> bool:
+    winner = entry.winner if entry else None
+    return bool(winner and winner.released_for == Code.FOR_NEXT_REGISTRATION)
 
 
 def _may_stall(field: Field) -> str:
@@ -49,12 +77,10 @@ def _may_stall(field: Field) -> str:
     )
 
 
-def _removals(missing: set[Field], node: Node) -> list[Declaration]:
-    """Only of what the file once had. Under `--register-with-taints`, Talos copies nothing."""
-    if not missing:
-        return []
-    entries = ledger.decode_or_empty(node.ledger_text).fields
-    once_there = [
-        field for field in missing if field in entries and entries[field].claim_of(KUBELET)
-    ]
-    return [removal(field) for field in sorted(once_there)]
+def _start_up_taint(key: str) -> Reason:
+    message = (
+        f"Talos lists the start-up taint {key} as its own, and once it is off the Node, Talos "
+        "syncs nothing or puts it back; move it from nodeTaints to the kubelet's "
+        "registerWithTaints, then delete the Node's annotation talos.dev/owned-taints"
+    )
+    return Reason(STALLED, message)

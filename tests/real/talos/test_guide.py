@@ -64,6 +64,19 @@ def test_a_rule_that_selects_on_a_label_of_talos(cluster, boot):
         await_step(worker, *step)
 
 
+def test_the_gate_stays_until_talos_has_set_the_label_that_a_rule_selects(cluster, boot):
+    nodes = {"labels": {"matchLabels": {"example.com/pool": "batch"}}}
+    cluster.rule("batch", nodes, **as_spec(*STEPS[0]))
+    worker = boot((1, 12))
+    machine = worker.machine
+    machine.change_taints(add=["nodemeta.io/uninitialized:NoSchedule"])
+    since = machine.version
+    worker.start_agent()
+    worker.configure(nodeLabels={"example.com/pool": "batch"})
+    await_step(worker, *STEPS[0])
+    assert all(map(taint_texts, machine.history(since)))
+
+
 def test_a_drop_in_file(boot):
     worker = boot((1, 12))
     worker.start_agent()

@@ -66,25 +66,36 @@ def test_talos_wins_over_an_override_and_the_two_do_not_loop(cluster, boot):
     assert (worker.machine.labels[ROLE], worker.machine.labels["rack"]) == ("", "talos")
 
 
-def test_a_missing_no_execute_taint_is_a_problem_until_it_is_reapplied(cluster, boot):
-    worker = boot((1, 9), nodeTaints={"dedicated": "NoExecute"})
+@pytest.mark.parametrize("version", [(1, 9), (1, 14)])
+def test_a_missing_no_execute_taint_is_a_problem_until_it_is_reapplied(cluster, boot, version):
+    worker = boot(version)
     machine = worker.machine
-    worker.start_agent()
+    if version == (1, 14):  # With no credential, it must see the taint appear.
+        worker.start_agent()
+    worker.configure(nodeTaints={"dedicated": "NoExecute"})
+    if version == (1, 9):
+        worker.start_agent()
     worker.await_stall()
-    assert is_stalled(machine)
+    machine.until(lambda: is_stalled(machine))
     assert not machine.taints
     cluster.plugin("reapply", machine.name, "--yes")
     worker.assert_both_rest()
     assert (machine.taints, machine.report["state"]) == ({"dedicated:NoExecute"}, "Synced")
 
 
-def test_a_start_up_taint_is_left_to_its_driver_and_is_a_problem_until_it_is_moved(boot):
-    worker = boot((1, 12))
+@pytest.mark.parametrize(
+    ("version", "role"), [((1, 12), "os:admin"), ((1, 12), None), ((1, 14), None)]
+)
+def test_a_start_up_taint_is_left_to_its_driver_and_is_a_problem_until_it_is_moved(
+    cluster, boot, version, role
+):
+    worker = boot(version)
     machine = worker.machine
     machine.change_taints(add=[f"{NOT_READY}:NoSchedule"])
     worker.configure(nodeTaints={NOT_READY: "NoSchedule"})
-    worker.issue("os:admin")
-    worker.start_agent("os:admin")
+    if role:
+        worker.issue(role)
+    worker.start_agent(role)
     worker.assert_both_rest()
     assert machine.taints == {f"{NOT_READY}:NoSchedule"}
 
@@ -95,5 +106,8 @@ def test_a_start_up_taint_is_left_to_its_driver_and_is_a_problem_until_it_is_mov
 
     registered = {"registerWithTaints": [taint(f"{NOT_READY}:NoSchedule")]}
     worker.configure(nodeTaints={}, kubelet={"extraConfig": registered})
+    if not role:
+        worker.await_sync()
+        cluster.kubectl("annotate", "node", machine.name, "talos.dev/owned-taints-")
     worker.assert_both_rest()
     assert (machine.taints, machine.report["state"]) == (set(), "Synced")

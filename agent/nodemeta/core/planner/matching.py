@@ -67,8 +67,11 @@ def could_match(spec: RuleSpec, node: str, scope: Scope, awaited: Callable[[str]
             raise Unknown(name)
         return value
 
+    def label(key: str) -> Value:
+        return fact(node_facts.LABELS + key)
+
     try:
-        return selects(spec.nodes, node, scope.label, fact, Budget().share())
+        return selects(spec.nodes, node, label, fact, Budget().share())
     except Unknown:
         return True
     except TemplateError:

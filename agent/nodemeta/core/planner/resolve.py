@@ -199,7 +199,9 @@ class Resolution:
         return {
             name
             for name in missing
-            if name in node_facts.CERTAIN or facts.is_awaited(name, self._inputs.readings)
+            if name in node_facts.CERTAIN
+            or facts.is_awaited(name, self._inputs.readings)
+            or talos.may_yet_set(name, self._inputs)
         }
 
     def _scope(self, source: Source) -> Scope:

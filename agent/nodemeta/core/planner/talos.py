@@ -11,12 +11,13 @@ import msgspec
 
 from nodemeta.core.model import fields, source_names
 from nodemeta.core.model.fields import Field, Kind, Value
-from nodemeta.core.model.inputs import State
+from nodemeta.core.model.inputs import Inputs, State
 from nodemeta.core.model.ledger import Claim
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.protected import is_transient_taint
 from nodemeta.core.model.readings import Declaration, Reading
 from nodemeta.core.model.reasons import Reason
+from nodemeta.core.planner import node_facts
 from nodemeta.core.planner.offers import Decision, Offer
 from nodemeta.core.planner.owners import TALOS
 
@@ -34,6 +35,28 @@ _IMPLIED = ("extensions.talos.dev/", CONTROL_PLANE)
 def shows_config(reading: Reading) -> bool:
     is_talos = reading.name == source_names.TALOS and reading.state == "read"
     return is_talos and "upheld" not in reading.cannot_see
+
+
+def is_start_up_taint(field: Field) -> bool:
+    return is_transient_taint(field) and fields.bare_key(field) != CONTROL_PLANE
+
+
+def listed_start_up_taints(node: Node) -> list[str]:
+    """Talos lists such a key only if `nodeTaints` has it, or once had."""
+    keys = _listed(node, _RECORDS[Kind.TAINT])
+    return [key for key in keys if is_start_up_taint(fields.taint(key, "NoSchedule"))]
+
+
+def _has_yet_to_sync(inputs: Inputs) -> bool:
+    """Talos sets `nodeLabels` only after registration. With its config in sight, we know them."""
+    if not any(each.facts.get("os.id") == "talos" for each in inputs.readings):
+        return False
+    has_synced = any(record in inputs.node.values for record in _RECORDS.values())
+    return not has_synced and not any(map(shows_config, inputs.readings))
+
+
+def may_yet_set(fact: str, inputs: Inputs) -> bool:
+    return node_facts.field_of(fact) is not None and _has_yet_to_sync(inputs)
 
 
 def removal(field: Field) -> Declaration:
@@ -110,6 +133,8 @@ def record_writes(
     present = [field for field, value in {**node.values, **writes}.items() if value is not None]
     struck |= {(Kind.TAINT, key) for key in lists[Kind.TAINT]} - set(map(_kind_and_key, present))
     struck -= {_kind_and_key(field) for field in _wanted(reading)}
+    if not (reading and shows_config(reading)):  # The list is then the only sign of a stall.
+        struck -= {(Kind.TAINT, key) for key in listed_start_up_taints(node)}
 
     records: dict[Field, Value] = {}
     for kind, listed in lists.items():
