@@ -168,7 +168,7 @@ def _update_the_rest(client: Client, live: settings.Live, choices: settings.Choi
 
 def _await_and_show(client: Client, agents: Manifest, timeout: float) -> None:
     deadline = time.monotonic() + timeout
-    apply.await_agents(client, agents, timeout)
+    apply.await_agents(client, agents, timeout, terminal.warn)
     left = deadline - time.monotonic()
     wait.await_agents(
         client, Target(), wait.Terms(timeout=min(_FIRST_REPORTS, left), after_edit=True)

@@ -162,7 +162,11 @@ def test_the_plugin_installs_on_a_root_that_is_not_a_shared_mount(node):
         return node.cluster.plugin("install", "--timeout=1s", check=False).stderr
 
     node.until(lambda: "not a shared or slave mount" in failure(), 60)
+    at_once, at_the_end = failure().splitlines()
+    assert "--mount-propagation None" in at_once
+    assert "--mount-propagation None" in at_the_end
     installed = node.cluster.plugin("install", "--mount-propagation=None")
+    assert "--mount-propagation" not in installed.stderr
     assert installed.stdout.splitlines()[-1].split()[0] == "node-1"
     node.until(lambda: node.labels.get("os") == "debian")
 

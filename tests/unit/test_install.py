@@ -7,7 +7,7 @@ import yaml
 
 from kubectl_nodemeta.commands import install, uninstall
 from kubectl_nodemeta.errors import Failure
-from kubectl_nodemeta.operations.install import discover, objects, remove, restore, settings
+from kubectl_nodemeta.operations.install import apply, discover, objects, remove, restore, settings
 from kubectl_nodemeta.operations.install.discover import Installation, Manager, Tool
 from kubectl_nodemeta.operations.install.settings import Choices, Live
 from nodemeta.core import VERSION
@@ -180,6 +180,26 @@ def test_a_ledger_cannot_make_restore_write_a_protected_key():
     node = Node(NodeMetadata("a", labels={key: "no"}, annotations={fields.LEDGER_KEY: text}))
     assert fields.label(key) not in restore.predict(node, Settings()).writes
     assert restore.predict(node, Settings(allow=(key,))).after.metadata.labels == {key: "yes"}
+
+
+@pytest.mark.parametrize(
+    ("values", "reason", "is_named"),
+    [
+        (VALUES["defaults"], "CreateContainerError", True),
+        (VALUES["defaults"], "ErrImagePull", False),
+        (VALUES["agents"], "CreateContainerError", False),
+    ],
+)
+def test_the_flag_for_a_root_that_is_not_shared_is_named_where_it_may_help(
+    values, reason, is_named
+):
+    pod = {
+        "spec": objects.pod_spec(agents(installed(values))) | {"nodeName": "a"},
+        "status": {
+            "containerStatuses": [{"state": {"waiting": {"reason": reason, "message": "no"}}}]
+        },
+    }
+    assert ("--mount-propagation" in apply.why_not_started(pod)) == is_named
 
 
 def test_what_is_said():

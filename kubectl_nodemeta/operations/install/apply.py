@@ -1,6 +1,6 @@
 """Applying an installation's objects, and waiting for its agents."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import msgspec
@@ -12,6 +12,13 @@ from kubectl_nodemeta.kube.client import Client
 from kubectl_nodemeta.operations.install import objects, settings
 from kubectl_nodemeta.operations.install.discover import Installation
 from kubectl_nodemeta.operations.install.objects import Manifest
+
+# The API server sets it on a DaemonSet, whose Pods then have the number in a label.
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+_IF_NOT_SHARED = (
+    "If / is not a shared mount there, run `mount --make-rshared /` at boot, "
+    "or give --mount-propagation None"
+)
 
 
 def gather(client: Client, installation: Installation) -> settings.Live:
@@ -68,40 +75,71 @@ def _patch(client: Client, workload: Manifest, patch: Manifest) -> None:
     )
 
 
-def await_agents(client: Client, daemon_set: Manifest, timeout: float) -> None:
-    """The controllers are not waited for: they need a CNI, which may be waiting for a label."""
+def await_agents(
+    client: Client, daemon_set: Manifest, timeout: float, warn: Callable[[str], None]
+) -> None:
+    """The wait is for minutes, so `warn` hears at once of the first agent that cannot start.
+
+    The controllers are not waited for: they need a CNI, which may be waiting for a label.
+    """
+    namespace, cause = daemon_set["metadata"]["namespace"], ""
+
+    def missing() -> str:
+        nonlocal cause
+        live = objects.live(client, daemon_set) or {}
+        what = not_rolled_out(live)
+        if live and what and not cause:
+            generation = live["metadata"]["annotations"][_TEMPLATE_GENERATION]
+            current = f"{AGENT_PODS},pod-template-generation={generation}"
+            cause = _stuck_pod(client, namespace, current, "status.phase=Pending")
+            if cause:
+                warn(cause)
+        return what
+
     try:
-        objects.until(lambda: not_rolled_out(objects.live(client, daemon_set) or {}), timeout)
+        objects.until(missing, timeout)
     except ApiError:
         raise
     except Failure as timed_out:
-        namespace = daemon_set["metadata"]["namespace"]
-        cause = _obstacle(client, namespace) or f"see `kubectl -n {namespace} get pods`"
-        raise Failure(f"{timed_out}; {cause}") from None
+        cause = _stuck_pod(client, namespace, AGENT_PODS) or _refused_pod(client, namespace)
+        advice = cause or f"see `kubectl -n {namespace} get pods`"
+        raise Failure(f"{timed_out}; {advice}") from None
 
 
 def not_rolled_out(daemon_set: Manifest) -> str:
     status = daemon_set.get("status", {})
     wanted = status.get("desiredNumberScheduled", 0)
     ready = min(status.get("updatedNumberScheduled", 0), status.get("numberAvailable", 0))
-    seen = status.get("observedGeneration", 0) >= daemon_set.get("metadata", {}).get(
-        "generation", 1
-    )
-    if seen and ready >= wanted:
+    generation = daemon_set.get("metadata", {}).get("generation", 1)
+    if status.get("observedGeneration", 0) >= generation and ready >= wanted:
         return ""
     return f"{ready} of {wanted} agents are up to date and ready"
 
 
-def _obstacle(client: Client, namespace: str) -> str:
-    """Why a container does not start, or else why a Pod was refused, in Kubernetes' words."""
-    prefix = f"/api/v1/namespaces/{namespace}"
-    for pod in client.items(f"{prefix}/pods", dict, selector=AGENT_PODS):
-        for container in pod.get("status", {}).get("containerStatuses", ()):
-            waiting = container.get("state", {}).get("waiting", {})
-            if "message" in waiting:
-                return f"on {pod['spec']['nodeName']}: {waiting['message']}"
+def why_not_started(pod: Manifest) -> str:
+    """In Kubernetes' words."""
+    mounts = pod["spec"]["containers"][0].get("volumeMounts", ())
+    propagates = any(each.get("mountPropagation") == "HostToContainer" for each in mounts)
+    for container in pod.get("status", {}).get("containerStatuses", ()):
+        waiting = container.get("state", {}).get("waiting", {})
+        if "message" not in waiting:
+            continue
+        cause = f"on {pod['spec']['nodeName']}: {waiting['message']}"
+        if propagates and waiting.get("reason") == "CreateContainerError":
+            return f"{cause}. {_IF_NOT_SHARED}"
+        return cause
+    return ""
+
+
+def _stuck_pod(client: Client, namespace: str, selector: str, fields: str = "") -> str:
+    path = f"/api/v1/namespaces/{namespace}/pods"
+    pods = client.items(path, dict, selector=selector, fields=fields)
+    return next(filter(None, map(why_not_started, pods)), "")
+
+
+def _refused_pod(client: Client, namespace: str) -> str:
     refused = f"involvedObject.name={objects.AGENT},reason=FailedCreate"
-    events = client.items(f"{prefix}/events", dict, fields=refused)
+    events = client.items(f"/api/v1/namespaces/{namespace}/events", dict, fields=refused)
     return str(events[-1].get("message", "")) if events else ""
 
 

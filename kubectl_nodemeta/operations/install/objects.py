@@ -22,7 +22,7 @@ RBAC = "rbac.authorization.k8s.io/v1"
 
 
 def shipped(namespace: str) -> list[Manifest]:
-    """The chart's defaults, in the order in which to apply them."""
+    """The chart's defaults, in the order to apply them: Namespace first, DaemonSet last."""
     import yaml
 
     text = pkgutil.get_data("nodemeta_manifests", "nodemeta.yaml") or b""

@@ -49,7 +49,7 @@ def in_order(manifests: list[Manifest]) -> list[Manifest]:
 
 def check(client: Client, manifests: list[Manifest], namespace: str) -> None:
     """Fails unless the server would allow every request that is to come."""
-    _may_write(client, namespace)
+    _why_agents_can_write(client, namespace)  # Fails now if we may not ask this later.
     for each in manifests:
         try:
             client.request("DELETE", objects.path(each), {"dryRun": ["All"]})
@@ -60,17 +60,19 @@ def check(client: Client, manifests: list[Manifest], namespace: str) -> None:
 
 def stop_agents(client: Client, namespace: str, timeout: float) -> Iterator[Manifest]:
     """Takes their right to write, or they would act on what is deleted next."""
+
+    def can_write() -> str:
+        return _why_agents_can_write(client, namespace)
+
     yield from delete(client, [objects.agents_binding()])
     try:
-        objects.until(lambda: _may_write(client, namespace), min(_RBAC_DELAY, timeout))
+        objects.until(can_write, min(_RBAC_DELAY, timeout))
     except ApiError:
         raise
     except Failure:  # Another binding, or a cluster without RBAC.
         daemon_set = objects.reference("apps/v1", "DaemonSet", objects.AGENT, namespace)
         yield from delete(client, [daemon_set])
-        objects.until(
-            lambda: _running(client, namespace) and _may_write(client, namespace), timeout
-        )
+        objects.until(lambda: can_write() if _agents_run(client, namespace) else "", timeout)
 
 
 def delete(client: Client, manifests: list[Manifest]) -> Iterator[Manifest]:
@@ -80,7 +82,7 @@ def delete(client: Client, manifests: list[Manifest]) -> Iterator[Manifest]:
             yield each
 
 
-def _may_write(client: Client, namespace: str) -> str:
+def _why_agents_can_write(client: Client, namespace: str) -> str:
     user = f"system:serviceaccount:{namespace}:{objects.AGENT}"
     spec = {
         "user": user,
@@ -98,6 +100,5 @@ def _may_write(client: Client, namespace: str) -> str:
     return ""
 
 
-def _running(client: Client, namespace: str) -> str:
-    pods = client.items(f"/api/v1/namespaces/{namespace}/pods", dict, selector=AGENT_PODS)
-    return "agents are still running" if pods else ""
+def _agents_run(client: Client, namespace: str) -> bool:
+    return bool(client.items(f"/api/v1/namespaces/{namespace}/pods", dict, selector=AGENT_PODS))

@@ -10,6 +10,7 @@ from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.operations.install import objects
 from kubectl_nodemeta.operations.install.objects import Manifest
 from nodemeta.core import VERSION
+from nodemeta.core.formats import flags
 from nodemeta.core.model.protected import DEFAULT_GATE
 
 # The chart marks the DaemonSet, so that a part that is off is not taken for one that was lost.
@@ -119,16 +120,12 @@ def leftovers(applied: Manifest, wanted: Manifest) -> Manifest | None:
 
 def flag_values(daemon_set: Manifest, flag: str) -> list[str]:
     arguments = objects.container(daemon_set).get("args", [])
-    values = []
-    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
-        name, equals, value = argument.partition("=")
-        if name == flag:
-            values.append(value if equals else following)
-    return values
+    return [value for _, value, _ in flags.options(arguments, [flag.removeprefix("--")])]
 
 
 def gate_key(daemon_set: Manifest) -> str:
-    return [DEFAULT_GATE, *flag_values(daemon_set, "--gate")][-1]
+    values = flag_values(daemon_set, "--gate")
+    return values[-1] if values else DEFAULT_GATE
 
 
 def observes(daemon_set: Manifest) -> bool:
