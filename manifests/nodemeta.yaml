@@ -1091,6 +1091,7 @@ spec:
           args:
             - status
             - --listen=:9758
+            - --log-format=text
             - "--namespace=nodemeta-system"
           ports:
             - {name: metrics, containerPort: 9758}
@@ -1114,11 +1115,6 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 16Mi}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

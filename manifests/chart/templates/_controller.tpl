@@ -44,6 +44,7 @@ spec:
           args:
             - {{ .command }}
             - --listen=:9758
+            - --log-format={{ $values.logFormat }}
             {{- range .args }}
             - {{ quote . }}
             {{- end }}
@@ -64,9 +65,4 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 16Mi}
 {{- end }}
