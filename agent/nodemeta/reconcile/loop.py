@@ -135,7 +135,7 @@ class Reconciler:
         self.planned = True
         memory.timers = step.timers
         if inputs.blocks or inputs.retries:
-            memory.backoff.keep_only(step.plan.unwritten())
+            memory.backoff.keep_only(step.plan.unwritten() | step.acting.unwritten())
         if not inputs.rules.error:
             memory.turns = step.turns
         if LEDGER_SOURCE not in step.plan.failures and inputs.node.ledger_text:

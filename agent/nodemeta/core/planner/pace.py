@@ -15,7 +15,7 @@ from nodemeta.core.model.inputs import Inputs
 from nodemeta.core.model.ledger import Entry, digest
 from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.model.report import Turn
-from nodemeta.core.planner import rollout
+from nodemeta.core.planner import interim, rollout
 from nodemeta.core.planner.gate import guards_node, not_applied
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.plan import LEDGER_SOURCE, Plan, plan
@@ -28,11 +28,12 @@ RELEASE_MEMORY = 3600.0  # Seconds for which a release outlives the last declara
 
 class Step(Struct):
     plan: Plan
+    acting: Plan  # The same, unless a rule awaits its turn. See `interim.py`.
     clock: Clock
     timers: Timers  # For the next step,
     turns: dict[str, Turn]  # as are these.
     held: dict[Field, Due]  # The decisions that are not due.
-    decisions: list[Decision] = []  # The plan's, as far as they are due.
+    decisions: list[Decision] = []  # The acting plan's, as far as they are due.
     writes: dict[Field, Value] = {}  # The ledger and the gate included.
     gate: Reason | None = None  # Why the gate stays, if it does.
     settled: bool = False  # It writes what had to settle, so the picture must be confirmed first.
@@ -49,11 +50,11 @@ class Step(Struct):
     def writes_without(self, left_out: Collection[Field]) -> dict[Field, Value]:
         """For finding which fields the server refuses. The gate then stays."""
         decisions = [
-            _untouched(each, self.plan) if each.field in left_out else each
+            _untouched(each, self.acting) if each.field in left_out else each
             for each in self.decisions
         ]
-        text = self.plan.ledger_text(decisions, some_held=True)
-        return self.plan.patch(decisions, text, lift_gate=False)
+        text = self.acting.ledger_text(decisions, some_held=True)
+        return self.acting.patch(decisions, text, lift_gate=False)
 
 
 def step(inputs: Inputs, clock: Clock, timers: Timers, turns: Mapping[str, Turn] | None) -> Step:
@@ -80,28 +81,47 @@ def pace(
     result: Plan, clock: Clock, stopwatch: Stopwatch, turns: Mapping[str, Turn] | None
 ) -> Step:
     turns = rollout.turns(result, turns, clock.wall)
-    due = schedule(result, stopwatch, turns, clock)
-    expiries = _release_expiries(result, stopwatch)
-    gate, gate_opens = _gate(result, due, stopwatch)
-    paced = Step(result, clock, stopwatch.timers, turns, due.fields, gate=gate)
-    times = (gate_opens, *expiries.values(), *(each.time for each in due.fields.values()))
+    turns = interim.keep_values(turns, result, stopwatch.before.offers, clock.wall)
+    final = schedule(result, stopwatch, turns, clock)
+    gate, gate_opens = _gate(result, final, stopwatch)
+    acting = interim.meanwhile(result, turns, clock.wall)
+    due = final if acting is result else schedule(acting, stopwatch, {}, clock)
+    stopwatch.timers.offers = acting.resolution.offers
+    expiries = _release_expiries(acting, stopwatch)
+    held = final.fields if acting is result else _held(result, final, acting, due)
+    paced = Step(result, acting, clock, stopwatch.timers, turns, held, gate=gate)
+    waits = (*final.fields.values(), *due.fields.values())
+    times = (gate_opens, *expiries.values(), *(each.time for each in waits))
     paced.wake_at = min((time for time in times if time > clock.steady), default=math.inf)
     if result.frozen:
         paced.writes = _record_pause(result)
         return paced
 
     paced.decisions = [
-        _held_back(each, result, due) if each.field in due.fields else each
-        for each in result.decisions
+        _held_back(each, acting, due) if each.field in due.fields else each
+        for each in acting.decisions
     ]
     expired = [release for release, time in expiries.items() if time <= clock.steady]
-    if due.fields or expired:
-        text = result.ledger_text(paced.decisions, some_held=bool(due.fields), expired=expired)
+    some_held = bool(due.fields) or acting is not result
+    if some_held or expired:
+        text = acting.ledger_text(paced.decisions, some_held=some_held, expired=expired)
     else:
-        text = result.end_ledger
-    paced.writes = result.patch(paced.decisions, text, lift_gate=paced.lifts_gate)
+        text = acting.end_ledger
+    paced.writes = acting.patch(paced.decisions, text, lift_gate=paced.lifts_gate)
     paced.settled = due.settled
     return paced
+
+
+def _held(result: Plan, final: Schedule, acting: Plan, due: Schedule) -> dict[Field, Due]:
+    """A change that does not depend on the rules that wait need not await their turns."""
+    held = dict(final.fields)
+    targets = {each.field: each.target for each in result.changes}
+    for each in acting.changes:
+        if each.field in targets and targets[each.field] == each.target:
+            held.pop(each.field, None)
+            if each.field in due.fields:
+                held[each.field] = due.fields[each.field]
+    return held
 
 
 def _untouched(decision: Decision, result: Plan) -> Decision:

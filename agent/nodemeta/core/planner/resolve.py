@@ -147,7 +147,8 @@ class Resolution:
         self._declared += spec.size
 
         copies_template = cluster_api.copies_machine_template(rule)
-        for offer in self._take(scope, spec.declarations, budget):
+        declarations = self._inputs.as_before.get(rule.metadata.name, spec.declarations)
+        for offer in self._take(scope, declarations, budget):
             offer.orphan = spec.deletion_policy == "Orphan"
             if copies_template:
                 field = offer.declaration.field

@@ -1,10 +1,12 @@
 """The agent's memory of since when things have been as they are. A restart begins it again."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 
 from msgspec import Struct
 
+from nodemeta.core.model.fields import Field
 from nodemeta.core.model.inputs import Inputs
+from nodemeta.core.planner.offers import Offer
 
 RULES_PAUSE = 0.25  # Seconds. `kubectl apply` sends its next object sooner than that.
 RULES_QUIET = 2.0  # Seconds. So do Flux and Argo CD, between the objects of one sync.
@@ -22,6 +24,7 @@ class Timers(Struct):
     rules_changed: float = 0.0
     reads: dict[str, dict[str, bool]] = {}  # What each source found in the last plan.
     facts: frozenset[str] = frozenset()  # The labels, annotations and facts that there were.
+    offers: Mapping[Field, Sequence[Offer]] = {}  # Those of the last plan.
 
     def restart_unfinished(self, begun_after: float) -> None:
         """After a time in which the agent did not look, a wait may have had a break."""
