@@ -3,13 +3,14 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from kubectl_nodemeta.errors import Failure
+from nodemeta.core.formats import go_yaml
 from nodemeta.core.model.readings import SourceError
 from nodemeta.core.model.reasons import Reason
 
@@ -54,26 +55,6 @@ class PassedOver(Struct, frozen=True):
 class Listing(Struct):
     paths: list[str] = []
     passed_over: list[PassedOver] = []
-
-
-class Input(Struct):
-    documents: list[Document] = []
-    passed_over: list[PassedOver] = []
-
-
-def read(
-    names: Sequence[str], *, recursive: bool = False, plain: Callable[[str], Any] = str
-) -> Input:
-    """Every YAML or JSON document under these names. `plain` reads unquoted values."""
-    listing = find(names, recursive=recursive)
-    found = Input(passed_over=listing.passed_over)
-    for path in listing.paths:
-        file = load(path)
-        own = parse(file, plain=plain)
-        found.documents += own
-        if not own:
-            found.passed_over.append(empty(file))
-    return found
 
 
 def find(
@@ -134,16 +115,20 @@ def _unreadable(name: str, error: OSError) -> Failure:
     return Failure(f"{name}: {(error.strerror or 'cannot be read').lower()}")
 
 
-def parse(file: File, *, plain: Callable[[str], Any] = str) -> list[Document]:
-    """The YAML or JSON documents of one file. Lists of Kubernetes objects are unpacked."""
+def parse(file: File, *, as_kubectl: bool = False) -> list[Document]:
+    """The YAML or JSON documents of one file. Lists of Kubernetes objects are unpacked.
+
+    Every value is text, unless `as_kubectl`, which reads unquoted words and `<<` as kubectl does.
+    """
     from nodemeta.core.formats.documents import Limits, load_yaml  # Most commands need no YAML.
 
     # YAML would take some of JSON's comments for part of a value, so these are looked for first.
     if cause := _json_comment(file.data):
         raise Failure(f"{file.name}: {cause}")
     limits = Limits(bytes=MAX_BYTES, levels=100, values=1_000_000)
+    plain = go_yaml.unquoted if as_kubectl else str
     try:
-        values = load_yaml(file.data, limits, unique=True, plain=plain)
+        values = load_yaml(file.data, limits, unique=True, plain=plain, merge_replaces=as_kubectl)
     except SourceError as error:
         raise Failure(f"{file.name}: {error}") from None
     return [Document(file.name, item) for value in values for item in _unpacked(value)]

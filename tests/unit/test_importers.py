@@ -174,7 +174,7 @@ def test_every_file_folder_and_kind_that_is_not_used_is_named(tmp_path):
 )
 def test_a_file_that_is_not_yaml_is_told_the_cause(tmp_path, text, cause):
     with pytest.raises(Failure, match=cause):
-        input_files.read([str(save(tmp_path / "a.yaml", text))])
+        input_files.parse(input_files.load(str(save(tmp_path / "a.yaml", text))))
 
 
 def test_rules_keep_the_names_that_version_0_1_gave_them():

@@ -163,6 +163,11 @@ def parts(own, path):
             yield from parts(own[keyword], path)
 
 
+def test_a_merge_key_replaces_the_keys_before_it_as_in_kubectl():
+    body = "  annotations: &common {a: theirs, b: theirs}\n  labels: {a: own, <<: *common, b: own}"
+    assert checked(HEAD + ALL + body).rules["r"].spec.labels == {"a": "theirs", "b": "own"}
+
+
 # Those that files/lint/structure.py knows.
 KEYWORDS = {
     "type",

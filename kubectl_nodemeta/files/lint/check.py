@@ -11,7 +11,7 @@ from msgspec import Struct
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.files import input_files
 from kubectl_nodemeta.files.input_files import File
-from kubectl_nodemeta.files.lint import crds, envelope, kubectl_yaml, meaning, order
+from kubectl_nodemeta.files.lint import crds, envelope, meaning, order, unquoted_keys
 from kubectl_nodemeta.files.lint.findings import Fault, Finding, Verdict, line_of, spell
 from nodemeta.core.model.reasons import Reason
 from nodemeta.core.model.resources import API_VERSION, MAX_RULES, Override, Rule
@@ -64,7 +64,7 @@ class Checker:
 
     def add(self, file: File) -> None:
         try:
-            documents = input_files.parse(file, plain=kubectl_yaml.unquoted)
+            documents = input_files.parse(file, as_kubectl=True)
         except Failure as failure:
             self.unreadable(file.name, failure)
             return
@@ -121,7 +121,7 @@ class Checker:
     def _object(self, document: dict[str, Any], lines: list[bytes]) -> list[Fault]:
         is_rule = document["kind"] == crds.RULE
         stored, faults = envelope.admit(document, crds.shipped()[document["kind"]])
-        faults += kubectl_yaml.changed_keys(document, lines)
+        faults += unquoted_keys.faults(document, lines)
         if any(fault.verdict is Verdict.REFUSED for fault in faults):
             return faults
         name = stored["metadata"]["name"]
