@@ -208,20 +208,21 @@ def _hosts(text: str, header: _Header, choices: Choices) -> Iterator[Host]:
 
 def _host(host: Host, cells: dict[Field, str]) -> Host:
     for field, cell in cells.items():
-        if why := _objection(field, cell):
+        if why := _mistake(field, cell):
+            host.unusable.append(Unusable(host.where, field, why, is_mistake=True))
+        elif fields.kind_of(field) == fields.TAINT and cell.lower() in _SAYS_NO:
+            why = "a taint repels Pods whatever its value; for no taint, leave the cell empty"
             host.unusable.append(Unusable(host.where, field, why))
         elif cell:
             host.pairs.append((field, cell))
     return host
 
 
-def _objection(field: Field, cell: str) -> str:
+def _mistake(field: Field, cell: str) -> str:
     if "\N{REPLACEMENT CHARACTER}" in cell:
         return f"the file is not UTF-8; {_SAVE_AS}"
     if _FORMULA_ERROR.fullmatch(cell):
         return "the cell shows a formula's error"
     if fields.kind_of(field) != fields.ANNOTATION and cell.startswith("'"):
         return "the cell starts with the ' that marks text in a spreadsheet; remove it"
-    if fields.kind_of(field) == fields.TAINT and cell.lower() in _SAYS_NO:
-        return "a taint repels Pods whatever its value; for no taint, leave the cell empty"
     return ""

@@ -20,8 +20,10 @@ class Code(StrEnum):
 
     NOT_USED = "NotUsed"  # A file, kind or key of the input.
     LEFT_OUT = "LeftOut"  # A field that must not be in a rule.
+    INVALID = "Invalid"  # A mistake in the input, for which the live rule has no stand-in.
     KEPT = "Kept"  # What the live rule has stands in for something unusable.
     SKIPPED = "Skipped"  # A whole group. Its live rule stays as it is.
+    PAUSED = "Paused"  # A Cluster API group. Its live rules stay as they are.
     NO_MATCH = "NoMatch"
     NOTHING_DECLARED = "NothingDeclared"
     OVERLAP = "Overlap"
@@ -65,6 +67,7 @@ class Unusable(Struct, frozen=True):
     origin: str
     field: Field | fields.Kind | None  # Only its kind if the key is not known; None if neither is.
     why: str
+    is_mistake: bool = False  # It is wrong, and not merely unknown to us.
 
 
 class Host(Struct):

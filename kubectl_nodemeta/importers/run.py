@@ -38,6 +38,18 @@ def question(evicting_nodes: Sequence[str]) -> str:
     return f"This evicts the Pods on {named(evicting_nodes)} that do not tolerate the taint. Apply?"
 
 
+def _print(decision: Decision) -> None:
+    terminal.dump_yaml(
+        [writes.manifest(RULES, rule.metadata, rule.spec) for rule in decision.rules]
+    )
+    # A job that commits the output must stop here, or one typo would take a field off the Nodes.
+    if {Code.OFFLINE, Code.INVALID} <= {warning.code for warning in decision.warnings}:
+        raise Failure(
+            "the input has an invalid key or value, and the live rules could not be read to keep "
+            "what they have, so applying this output could remove a field; fix the input"
+        )
+
+
 class Importing:
     def __init__(self, flags: Flags, settings: Settings) -> None:
         self._flags, self._settings = flags, settings
@@ -73,9 +85,7 @@ class Importing:
         if self._settings.apply:
             self._apply(decision, live, quiet)
         else:
-            terminal.dump_yaml(
-                [writes.manifest(RULES, rule.metadata, rule.spec) for rule in decision.rules]
-            )
+            _print(decision)
 
     def _live(self, found: Found) -> Live:
         needs_status = any(group.nodes.when for group in found.groups)

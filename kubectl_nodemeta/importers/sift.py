@@ -60,12 +60,14 @@ class Sieve:
             if not literal and (is_placeholder(field) or is_placeholder(value)):
                 self._unusable.append(Unusable(self._place, field, "it holds a placeholder"))
             elif is_transient_taint(field):
-                self._left_out(shown(field), _TRANSIENT)
-            elif why := self._objection(field, value):
-                self._unusable.append(Unusable(self._place, field, why))
+                self._left_out(shown(field), _TRANSIENT, Code.LEFT_OUT)
+            elif why := fields.key_error(field) or fields.value_error(field, value):
+                self._unusable.append(Unusable(self._place, field, why, is_mistake=True))
                 if not literal and _has_run_on(field, value):
                     kind = fields.kind_of(field)
                     self._unusable.append(Unusable(self._place, kind, "a comma may be missing"))
+            elif why := self._objection(field, value):
+                self._unusable.append(Unusable(self._place, field, why))
             else:
                 self._given[field] = value
         return self._given
@@ -81,19 +83,17 @@ class Sieve:
             all_kept.update(kept)
             what = _subject(each.field)
             if not kept:
-                self._left_out(what, each.why)
+                self._left_out(what, each.why, Code.INVALID if each.is_mistake else Code.LEFT_OUT)
                 continue
             theirs = "value" if kept == [each.field] else named(list(map(fields.describe, kept)))
             message = f"{what} cannot be used, so the live rule's {theirs} is kept: {each.why}"
             self._remarks.add(self._place, code, message)
         return all_kept
 
-    def _left_out(self, what: str, why: str) -> None:
-        self._remarks.add(self._place, Code.LEFT_OUT, f"{what} is left out: {why}")
+    def _left_out(self, what: str, why: str, code: Code) -> None:
+        self._remarks.add(self._place, code, f"{what} is left out: {why}")
 
     def _objection(self, field: Field, value: str) -> str:
-        if error := fields.key_error(field) or fields.value_error(field, value):
-            return error
         if fields.evicts(field) and not self._allow_eviction:
             return "it would evict running Pods; give --allow-eviction if that is meant"
         if is_protected(field) and {node.values.get(field) for node in self._nodes} != {value}:

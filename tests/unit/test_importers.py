@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 import yaml
 
+from kubectl_nodemeta import cli
 from kubectl_nodemeta.commands.import_ import FORMAT_NAMES
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.files import input_files
@@ -229,6 +230,17 @@ def test_from_nodes_takes_what_people_set_and_names_what_programs_keep():
     for key in ("karpenter.sh/nodepool", "from-the-pool", "pools-taint", region, "lease", "k3s.io"):
         assert key in warned(decision, Code.LEFT_OUT)
     assert adopted("example.com/*")[0] == {owner, "annotation:example.com/lease"}
+
+
+@pytest.mark.parametrize(("site", "status"), [("dc1", 0), ("dc 1", 1), ("#REF!", 1)])
+def test_with_no_live_rule_to_keep_a_value_from_a_typo_fails_the_job(
+    site, status, tmp_path, capsys
+):
+    table = save(tmp_path / "hosts.csv", f"Name,Site,Rack\nn1,{site},r1\n")
+    columns = ["--node-column=Name", "--label=site=Site", "--label=rack=Rack"]
+    no_cluster = f"--kubeconfig={tmp_path / 'none'}"
+    assert cli.run(["import", "-f", str(table), *columns, no_cluster]) == status
+    assert yaml.safe_load(capsys.readouterr().out)["spec"]["table"]["rows"]["n1"]["rack"] == "r1"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
