@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from kubectl_nodemeta.controller.cluster_api.states import State, status_after_sync
 from kubectl_nodemeta.importers.cluster_api import reader
 from kubectl_nodemeta.importers.cluster_api.management import Hold, OnHold, Snapshot
 from kubectl_nodemeta.importers.cluster_api.objects import Objects
@@ -278,6 +279,26 @@ def test_a_cluster_must_be_at_rest_both_before_and_after_its_objects_are_read(mo
         with pytest.raises(OnHold) as raised:
             followed(before, after, deployment())
         assert raised.value.reason == reason
+
+
+@pytest.mark.parametrize(
+    ("section", "pause"),
+    [("spec", {"paused": True}), ("metadata", {"annotations": {"cluster.x-k8s.io/paused": ""}})],
+)
+def test_a_paused_group_keeps_its_rules_while_the_others_change(section, pause):
+    def decision(*documents, live=()):
+        kinds = SERVED | {"MachineSet": ""}
+        return decided(followed([oak()], [oak()], *documents, machine_set(), kinds=kinds), live)
+
+    rules = decision(deployment("gpu"), CPU, GPU).rules
+    assert f"{OLD_SET}.bootstrap" in {rule.metadata.name for rule in rules}
+    edited = deployment("gpu", "staged")
+    edited[section] |= pause
+    other = document(CORE, "MachineDeployment", "a/other", capi.workers("oak", {}, "cpu"))
+    held = decision(edited, other, capi.kubeadm_template("a/cpu", "kind=new"), GPU, live=rules)
+    assert [rule.metadata.name for rule in held.write] == ["capi.a.md.other.bootstrap"]
+    assert held.stale == []
+    assert status_after_sync(held.warnings).state == State.PAUSED
 
 
 @pytest.mark.parametrize(("observed", "catching_up"), [(None, False), (1, True), (2, False)])

@@ -52,7 +52,9 @@ class Reporter:
             self._announced, self._announced_at = new.state, time.monotonic()
 
     def synced(self, rules: int) -> None:
-        left_out = [each for each in self._warnings if each.code != Code.NO_MATCH]
+        left_out = [
+            each for each in self._warnings if each.code not in (Code.NO_MATCH, Code.PAUSED)
+        ]
         with self._lock:
             if not self._closed:
                 self._metrics.rules.labels(self._cluster).set(rules)

@@ -1,6 +1,6 @@
 """A followed Cluster, and how following it goes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
@@ -22,7 +22,7 @@ class Cluster(Struct, frozen=True, kw_only=True):
 
 
 class State(StrEnum):
-    """A metric's label, and an Event's reason. Only in Synced and Incomplete are rules written."""
+    """A metric's label, and an Event's reason. docs/guides/cluster-api.md explains each."""
 
     PENDING = "Pending"
     SYNCED = "Synced"
@@ -56,11 +56,14 @@ class Trouble(Failure):
         self.state = state
 
 
-def status_after_sync(warnings: Iterable[Reason]) -> Status:
+def status_after_sync(warnings: Collection[Reason]) -> Status:
     """A rule that keeps an older value, or is left as it is, is not true to its template."""
     stale = sorted(each.message for each in warnings if each.code in (Code.KEPT, Code.SKIPPED))
     if stale:
         return Status(State.INCOMPLETE, " | ".join(stale))
+    paused = sorted(each.message for each in warnings if each.code == Code.PAUSED)
+    if paused:
+        return Status(State.PAUSED, " | ".join(paused))
     return Status(State.SYNCED, "its rules are true to its templates")
 
 

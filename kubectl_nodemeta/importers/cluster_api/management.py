@@ -21,7 +21,6 @@ from kubectl_nodemeta.kube.client import Client
 from nodemeta.core.formats.tree import mapping
 from nodemeta.core.model.readings import SourceError
 
-PAUSED = "cluster.x-k8s.io/paused"
 MOVING = "clusterctl.cluster.x-k8s.io/delete-for-move"
 # Every Machine has a copy of its bootstrap template, which is large and says nothing new.
 _NOT_A_MACHINES_COPY = "!cluster.x-k8s.io/set-name,!cluster.x-k8s.io/control-plane"
@@ -126,10 +125,18 @@ class Snapshot:
         for kind, error in self._unlisted.items():
             found.warn(f"rules that come of a {kind} are left as they are: {error}", Code.SKIPPED)
         try:
-            reader.read_groups(self._objects, own, choices, found)
+            reader.read_groups(self._objects, self._without_paused(own, found), choices, found)
         except SourceError as error:
             raise OnHold(Hold.INVALID, f"in an object of the cluster {name}, {error}") from None
         return found
+
+    def _without_paused(self, own: list[Object], found: Found) -> list[Object]:
+        """People pause a group to stage its edits, which must then not reach its Nodes."""
+        paused = [each for each in own if each in self._objects.groups and each.is_paused]
+        for group in paused:
+            found.unread.update(each.origin for each in (group, *self._objects.rollouts(group)))
+            found.warn(f"{group.origin} is paused, so its rules are left as they are", Code.PAUSED)
+        return [each for each in own if each not in paused]
 
     def _objects_of(self, name: str) -> list[Object]:
         own = self._by_cluster.get((self._namespace, name), [])
@@ -150,8 +157,7 @@ class Snapshot:
         if (before is None) != (after is None):
             raise OnHold(Hold.NOT_FOUND, f"the Cluster {name} has just come or gone")
         for cluster in filter(None, (before, after)):
-            annotations = mapping(cluster.metadata, "annotations")
-            if cluster.spec.get("paused") or PAUSED in annotations or MOVING in annotations:
+            if cluster.is_paused or MOVING in mapping(cluster.metadata, "annotations"):
                 raise OnHold(Hold.PAUSED, f"the Cluster {name} is paused")
             if cluster.metadata.get("deletionTimestamp"):
                 raise OnHold(Hold.DELETING, f"the Cluster {name} is being deleted")

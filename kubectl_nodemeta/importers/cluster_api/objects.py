@@ -13,6 +13,7 @@ PROVIDERS = ("bootstrap.cluster.x-k8s.io", "controlplane.cluster.x-k8s.io")
 WORKERS = ("MachineDeployment", "MachineSet", "MachinePool")
 CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"
 DEPLOYMENT_LABEL = "cluster.x-k8s.io/deployment-name"
+_PAUSED = "cluster.x-k8s.io/paused"
 
 
 def is_wanted(group: str, kind: str) -> bool:
@@ -76,6 +77,11 @@ class Object:
     def is_scaled_to_zero(self) -> bool:
         """It is to have no Machine, and the last one has gone."""
         return str(self.spec.get("replicas")) == str(self._present_replicas or 0) == "0"
+
+    @property
+    def is_paused(self) -> bool:
+        """Of an object from a server. In a file, `false` would be text."""
+        return bool(self.spec.get("paused")) or _PAUSED in mapping(self.metadata, "annotations")
 
     @property
     def has_unseen_edit(self) -> bool:
