@@ -20,7 +20,6 @@ from nodemeta.core.model.selectors import LabelSelector, Requirement, Selector
 from nodemeta.core.text import cut
 
 T = TypeVar("T")
-_POLICIES = ("Always", "Once")
 
 
 class Stored(Struct):
@@ -31,7 +30,7 @@ class Stored(Struct):
 
     def rule(self) -> Rule:
         try:
-            return Rule(self._own_metadata(), _checked(_RULE.decode(self.spec)))
+            return Rule(self._own_metadata(), _RULE.decode(self.spec))
         except msgspec.ValidationError as error:
             given = msgspec.json.decode(self.spec)
             priority = _converted(given.get("priority"), int) or 0
@@ -40,7 +39,7 @@ class Stored(Struct):
 
     def override(self) -> Override:
         try:
-            return Override(self._own_metadata(), _checked(_OVERRIDE.decode(self.spec)))
+            return Override(self._own_metadata(), _OVERRIDE.decode(self.spec))
         except msgspec.ValidationError as error:
             known = _known_parts(msgspec.json.decode(self.spec), OverrideSpec)
             spec = msgspec.convert(known, OverrideSpec)
@@ -55,13 +54,6 @@ class Stored(Struct):
 
 _RULE = msgspec.json.Decoder(RuleSpec)
 _OVERRIDE = msgspec.json.Decoder(OverrideSpec)
-Spec = TypeVar("Spec", RuleSpec, OverrideSpec)
-
-
-def _checked(spec: Spec) -> Spec:
-    if spec.policy not in _POLICIES:
-        raise msgspec.ValidationError("Invalid enum value - at `$.policy`")
-    return spec
 
 
 def _not_understood(error: msgspec.ValidationError) -> Reason:

@@ -59,7 +59,7 @@ def _declarations(document: Map) -> list[Declaration]:
         taints=_taints(document),
         absent=Absent(_keys(absent, "labels"), _keys(absent, "annotations"), _taints(absent)),
         provider_id=text(document, "providerID"),
-        policy=policy,
+        policy="Once" if policy == "Once" else "Always",
         adopt=_BOOLEANS[adopt],
     )
     return body.declare(templates=True, errors=errors)
