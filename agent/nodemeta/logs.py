@@ -28,6 +28,5 @@ def configure(log_format: str) -> None:
     handler.setFormatter(_OneLine(log_format == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("nodemeta").setLevel(logging.INFO)
-    logging.getLogger("aiohttp").setLevel(
-        logging.CRITICAL
-    )  # Port scanners' requests are not our news.
+    # Port scanners' requests are not our news.
+    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)

@@ -11,6 +11,7 @@ from nodemeta.kube.cache import Cluster
 
 HOURLY = 3600.0
 FIRST_RETRY = 0.5  # Seconds, then doubling: a policy takes about a second to load.
+LONGEST_UNPROVEN = 60.0  # Seconds between probes that fail for another reason.
 _DENIAL = "ValidatingAdmissionPolicy 'nodemeta-fence'"
 
 log = logging.getLogger(__name__)
@@ -47,15 +48,18 @@ class Fence:
             stands = await self._probe()
             if stands is not None and stands != self.stands:
                 self.stands = stands
-                log.log(
-                    logging.INFO if stands else logging.WARNING,
-                    "%s",
-                    self.condition().message or "the fence stands",
-                )
+                if stands:
+                    log.info("the fence stands")
+                else:
+                    log.warning("%s", self.condition().message)
             self.probed = True
             self._changed()
-            await asyncio.sleep(HOURLY if stands else pause)
-            pause = FIRST_RETRY if stands else min(pause * 2, HOURLY if stands is False else 60.0)
+            if stands:
+                pause = FIRST_RETRY
+                await asyncio.sleep(HOURLY)
+            else:
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, LONGEST_UNPROVEN if stands is None else HOURLY)
 
     async def _probe(self) -> bool | None:
         try:
