@@ -925,6 +925,11 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [list]
+  # To tell an Unmanaged Node from one that lacks its agent.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [nodemeta-agent]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

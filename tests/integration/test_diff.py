@@ -88,6 +88,16 @@ def test_the_shipped_reader_role_is_enough_to_catch_a_typo(cluster, ingress):
 
 
 @pytest.mark.once
+def test_the_shipped_reader_role_is_enough_to_tell_an_unmanaged_node(cluster):
+    cluster.machine("windows", labels={"kubernetes.io/os": "windows"}, start=False)
+    with bound_to_reader(cluster, "nodemeta-reader"):
+        await_right(cluster, "pods")
+        result = cluster.plugin("status", "--check", "-o", "json", "--as", READER, check=False)
+    assert [item["state"] for item in json.loads(result.stdout)["items"]] == ["Unmanaged"]
+    assert result.returncode == 0
+
+
+@pytest.mark.once
 def test_without_the_right_to_list_pods_the_check_fails(cluster, ingress):
     role = cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/nodemeta-reader")
     role["metadata"] = {"name": "without-pods"}

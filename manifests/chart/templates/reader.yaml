@@ -21,3 +21,8 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [list]
+  # To tell an Unmanaged Node from one that lacks its agent.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [nodemeta-agent]
+    verbs: [get]
