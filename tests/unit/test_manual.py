@@ -29,7 +29,7 @@ def test_a_page(page):
     for _, text in blocks(page, "sh"):
         for line in re.findall(r"kubectl nodemeta ([^|>&\n]+)", text):
             name, *arguments = shlex.split(line.replace("$IMAGE", "image"), comments=True)
-            cli.commands[name].make_context(name, arguments)
+            cli.commands[name].make_context(name, arguments, **cli.context_settings)
     assert page.name == "README.md" or f"]({page.relative_to(ROOT)})" in PAGES[0].read_text()
 
 
