@@ -16,6 +16,7 @@ class Decision(Struct):
     stale: list[str]  # Live rules of this origin that the input no longer gives: --prune's.
     conflicts: list[Reason]  # Live rules that must not be overwritten. These are not in `write`.
     warnings: list[Reason]
+    kept: list[Rule]  # Live rules whose part of the input could not be read.
 
 
 def decide(found: Found, live: Live, *, allow_eviction: bool) -> Decision:
@@ -44,10 +45,19 @@ def decide(found: Found, live: Live, *, allow_eviction: bool) -> Decision:
         elif not old or old.spec != rule.spec:
             write.append(rule)
     given = {rule.metadata.name for rule in made.rules}
-    stale = [
-        name for name, rule in live.rules.items() if name not in given and found.speaks_for(rule)
-    ]
-    return Decision(made.rules, write, sorted(stale), conflicts, warnings)
+    others = {name: rule for name, rule in sorted(live.rules.items()) if name not in given}
+    return Decision(
+        rules=made.rules,
+        write=write,
+        stale=[name for name, rule in others.items() if found.speaks_for(rule)],
+        conflicts=conflicts,
+        warnings=warnings,
+        kept=[
+            to_rules.imported_rule(rule.origin, rule.spec)
+            for rule in others.values()
+            if found.could_not_read(rule) and not rule.failure
+        ],
+    )
 
 
 def _with_users_settings(rule: Rule, live: Live) -> Rule:

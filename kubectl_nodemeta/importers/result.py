@@ -1,6 +1,6 @@
 """What an importer is asked, and what it hands over."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
@@ -127,14 +127,27 @@ class Found(Struct):
 
         Only such a rule may be pruned.
         """
-        if any(f"{rule.origin}/".startswith(f"{origin}/") for origin in self.unread):
+        if _is_under(rule.origin, self.unread):
             return False
+        return self._is_complete_for(rule) or any(rule.origin == it.origin for it in self.groups)
+
+    def could_not_read(self, rule: Rule) -> bool:
+        """True if the rule comes from this input, and from a part of it that was left out."""
+        if not _is_under(rule.origin, self.unread):
+            return False
+        origins = [group.origin for group in self.groups]
+        return self._is_complete_for(rule) or _is_under(rule.origin, origins)
+
+    def _is_complete_for(self, rule: Rule) -> bool:
         rules_cluster = (rule.spec.nodes.facts or {}).get("capi.cluster")
         if self.cluster and rules_cluster not in (None, self.cluster):
             return False
-        if rule.origin.startswith(tuple(self.complete)):
-            return True
-        return any(rule.origin == group.origin for group in self.groups)
+        return rule.origin.startswith(tuple(self.complete))
+
+
+def _is_under(origin: str, parents: Iterable[str]) -> bool:
+    """An origin is under itself too."""
+    return any(f"{origin}/".startswith(f"{parent}/") for parent in parents)
 
 
 def shown(field: Field) -> str:

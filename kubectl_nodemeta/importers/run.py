@@ -39,9 +39,8 @@ def question(evicting_nodes: Sequence[str]) -> str:
 
 
 def _print(decision: Decision) -> None:
-    terminal.dump_yaml(
-        [writes.manifest(RULES, rule.metadata, rule.spec) for rule in decision.rules]
-    )
+    rules = decision.rules + decision.kept  # Whatever applies the output may prune the rest.
+    terminal.dump_yaml([writes.manifest(RULES, rule.metadata, rule.spec) for rule in rules])
     # A job that commits the output must stop here, or one typo would take a field off the Nodes.
     if {Code.OFFLINE, Code.INVALID} <= {warning.code for warning in decision.warnings}:
         raise Failure(

@@ -134,6 +134,19 @@ def test_a_provider_that_is_not_read_is_named_and_its_live_rule_stays():
     assert "K0sConfigTemplate" in messages(after, Code.KEPT)[0]
 
 
+def test_a_rule_whose_template_is_missing_is_kept_for_printing_and_another_inputs_is_not():
+    control_plane = document(
+        CONTROL_PLANE,
+        "KubeadmControlPlane",
+        "a/cp",
+        {"kubeadmConfigSpec": capi.kubeadm_settings("tier=control")},
+    )
+    rules = {each.metadata.name: each for each in imported(deployment(), CPU, control_plane).rules}
+    cluster = oak({"controlPlaneRef": {"kind": "KubeadmControlPlane", "name": "cp"}})
+    decision = imported(cluster, deployment(), live=rules.values())
+    assert decision.kept == [rules[f"{DEPLOYMENT}.bootstrap"]]
+
+
 def test_an_object_with_no_namespace_finds_the_only_template_of_that_name():
     bare = document(CORE, "MachineDeployment", "md", deployment()["spec"])
     assert labels(imported(bare, CPU))["capi.md.md.bootstrap"] == {"kind": "cpu"}
