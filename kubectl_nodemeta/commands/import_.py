@@ -82,13 +82,15 @@ class _Given(Struct, kw_only=True):
     metavar="[NAMESPACE/]NAME",
     help="Which cluster this is, where the input has several.",
 )
-@click.option("--watch", is_flag=True, help="Keep the rules in step with it, until stopped.")
+@click.option("--watch", is_flag=True, help="Follow --from-context until stopped.")
 @click.option("--from-nodes", is_flag=True, help="Turn what was set by hand into rules.")
-@click.option("--keys", multiple=True, metavar="GLOB", help="Which of those keys.")
+@click.option("--keys", multiple=True, metavar="GLOB", help="The keys that --from-nodes takes.")
 @click.option("--allow-eviction", is_flag=True, help="Import NoExecute taints too.")
 @click.option("--apply", is_flag=True, help="Show the diff, ask, and apply the rules.")
 @click.option(
-    "--prune", is_flag=True, help="Also delete the rules that this same origin no longer gives."
+    "--prune",
+    is_flag=True,
+    help="Also delete the rules that this input once gave, and no longer does.",
 )
 @options.yes
 @options.flags
