@@ -101,6 +101,11 @@ def test_tags_keep_their_text_whatever_type_cloud_init_gave_them(host):
     assert (facts["tags.limits"], facts["tags.empty"]) == ('{"pods": 58}', "")
 
 
+def test_an_oci_region_has_its_controllers_name_from_either_key(host):
+    document = {"v1": {"platform": "oracle"}, "ds": {"canonicalRegionName": "us-phoenix-1"}}
+    assert host({INSTANCE_DATA: json.dumps(document)})["facts"]["cloud.region"] == "phx"
+
+
 def test_azure_without_a_zone_has_none_and_without_its_metadata_has_failed(host):
     data = json.loads((SAMPLES / f"hosts/azure-cloud-init{INSTANCE_DATA}").read_text())
     data["ds"]["meta_data"]["imds"]["compute"]["zone"] = ""
@@ -156,7 +161,7 @@ def test_a_value_that_cloud_init_has_retyped_is_refused(host, tmp_path, value):
     assert refused == ["label:a", "taint:t:NoSchedule"]
 
 
-@pytest.mark.parametrize("value", [1.1, 8, False, DATE])
+@pytest.mark.parametrize("value", [1.1, 8, False, DATE, {"a": [8]}])
 @pytest.mark.parametrize(
     ("key", "fact"),
     [

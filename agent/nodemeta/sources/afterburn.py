@@ -5,7 +5,7 @@ import re
 from nodemeta.core.model.readings import Reading, absent
 from nodemeta.sources.support.awaited import awaited
 from nodemeta.sources.support.host import Host
-from nodemeta.sources.support.platforms import oci_zone, platform
+from nodemeta.sources.support.platforms import oci_region, oci_zone, platform
 
 _FILES = ("/run/metadata/afterburn", "/run/metadata/flatcar", "/run/metadata/coreos")
 _LINE = re.compile(r"^(?:AFTERBURN_|COREOS_){1,2}([A-Z0-9]+)_(\w+)=(.*)$", re.MULTILINE)
@@ -44,7 +44,6 @@ _ATTRIBUTES = {
     ),
     "instance_id": ("INSTANCE_ID",),
 }
-_OCI_SHORT_REGIONS = {"us-phoenix-1": "phx", "us-ashburn-1": "iad"}
 
 
 def read(host: Host) -> Reading:
@@ -71,7 +70,7 @@ def _facts(provider: str, attributes: dict[str, str]) -> dict[str, str]:
     elif provider == "openstack":  # Its INSTANCE_ID is not the server's.
         found["instance_id"] = attributes.get("INSTANCE_UUID", "")
     elif provider == "oraclecloud":
-        found["region"] = _OCI_SHORT_REGIONS.get(found["region"], found["region"])
+        found["region"] = oci_region(found["region"])
         found["zone"] = oci_zone(found["zone"])
     elif provider == "vultr":
         found["region"] = found["region"].lower()

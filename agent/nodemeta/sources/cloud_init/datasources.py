@@ -7,7 +7,7 @@ from nodemeta.core.formats.documents import load_json
 from nodemeta.core.formats.tree import dig, mapping, sequence
 from nodemeta.core.model.readings import SourceError
 from nodemeta.sources.cloud_init.instance_data import InstanceData, text_at, was_retyped
-from nodemeta.sources.support.platforms import oci_zone, platform
+from nodemeta.sources.support.platforms import oci_region, oci_zone, platform
 
 # The keys of ds.meta_data that are known to hold no secret.
 META_FACTS = (
@@ -131,7 +131,7 @@ def _oracle(data: InstanceData) -> Cloud:
     """v1.availability_zone is the physical name, which each tenancy numbers in its own way."""
     facts = platform(
         "oci",
-        region=text_at(data.ds, "region") or text_at(data.ds, "canonicalRegionName"),
+        region=text_at(data.ds, "region") or oci_region(text_at(data.ds, "canonicalRegionName")),
         zone=oci_zone(text_at(data.ds, "availabilityDomain")),
         instance_type=text_at(data.ds, "shape"),
         instance_id=data.instance,

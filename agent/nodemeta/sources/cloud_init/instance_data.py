@@ -56,4 +56,8 @@ def was_retyped(value: Any) -> bool:
     """True if what was typed is lost: `1.10` has become 1.1, `010` 8, and `no` false."""
     if isinstance(value, str):
         return value.startswith(_UNSERIALIZABLE)
+    if isinstance(value, dict):
+        return any(map(was_retyped, value.values()))
+    if isinstance(value, list):
+        return any(map(was_retyped, value))
     return isinstance(value, bool | int | float)

@@ -17,6 +17,7 @@ _PROVIDERS = {
     "proxmoxve": "proxmox",
     "vmware": "vsphere",
 }
+_OCI_SHORT_REGIONS = {"us-phoenix-1": "phx", "us-ashburn-1": "iad"}
 
 
 def platform(
@@ -33,6 +34,11 @@ def platform(
         "cloud.instance_id": instance_id,
     }
     return {name: value for name, value in facts.items() if value}
+
+
+def oci_region(name: str) -> str:
+    """As OCI's controller labels a Node: the two oldest regions go by their short names."""
+    return _OCI_SHORT_REGIONS.get(name, name)
 
 
 def oci_zone(availability_domain: str) -> str:
