@@ -138,6 +138,8 @@ def summary(agents: Manifest) -> list[str]:
     """The settings that are kept unless named, and that nobody should be surprised by."""
     namespace, image = agents["metadata"]["namespace"], objects.container(agents)["image"]
     lines = [f"The agents run {image} in the namespace {namespace}."]
+    if namespace != Flags().namespace:
+        lines.append(f"Give the other commands `-n {namespace}`, or they will not see the agents.")
     if settings.observes(agents):
         lines.append("They only observe, until `kubectl nodemeta install --no-observe`.")
     if not settings.is_fenced(agents):

@@ -89,7 +89,7 @@ def question(to_restore: int) -> str:
 
 
 def leftovers(installation: Installation) -> list[str]:
-    lines = [f"The namespace {installation.namespace} is left for you to delete."]
+    lines = [f"The namespace {installation.namespace} is kept, since it may hold more."]
     if installation.manager and installation.manager.tool is Tool.HELM:
         command = _installation.helm_command("uninstall", installation.manager)
         lines.append(f"Helm still lists the release: run {command}.")

@@ -92,7 +92,7 @@ def test_install_observe_then_enforce_then_restore(empty):
     assert container(empty)["image"] == "localhost/nodemeta:next"
     assert "--observe" in container(empty)["args"]
     timed_out = empty.plugin("install", "--no-observe", "--timeout=0", check=False)
-    assert "0 of 0 agents" in timed_out.stderr  # No controller runs here.
+    assert timed_out.returncode == 1  # No controller runs here.
     assert "--observe" not in container(empty)["args"]
 
     machine = empty.machine(

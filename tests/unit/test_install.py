@@ -210,4 +210,6 @@ def test_what_is_said():
         f"The agents run localhost/nodemeta:{VERSION} in the namespace nodemeta-system.",
         "They only observe, until `kubectl nodemeta install --no-observe`.",
     ]
+    elsewhere = settings.desired("ops", Live(), Choices(image="a"))[-1]
+    assert "`-n ops`" in install.summary(elsewhere)[1]
     assert uninstall.question(2) == "Restore 2 Nodes, and uninstall?"

@@ -34,7 +34,8 @@ def rendered(*flags):
 
 def agent_flags(objects):
     (container,) = objects["DaemonSet"]["spec"]["template"]["spec"]["containers"]
-    return run.make_context("run", container["args"][1:]).params
+    # click keeps the first help option that it makes, and the reference pages show that one.
+    return run.make_context("run", container["args"][1:], help_option_names=[]).params
 
 
 @pytest.mark.parametrize(
@@ -73,6 +74,11 @@ def test_the_charts_settle_is_the_agents_and_no_host_is_a_flag():
     flags = agent_flags(rendered("--set=hostAccess=false"))
     values = yaml.safe_load((render.CHART / "values.yaml").read_text())
     assert (flags["no_host"], flags["settle"]) == (True, values["settle"])
+
+
+def test_the_log_format_reaches_the_controllers():
+    (container,) = rendered(EVERYTHING)["Deployment"]["spec"]["template"]["spec"]["containers"]
+    assert "--log-format=json" in container["args"]
 
 
 def test_the_cluster_label_can_have_another_name():

@@ -111,9 +111,9 @@ def not_rolled_out(daemon_set: Manifest) -> str:
     wanted = status.get("desiredNumberScheduled", 0)
     ready = min(status.get("updatedNumberScheduled", 0), status.get("numberAvailable", 0))
     generation = daemon_set.get("metadata", {}).get("generation", 1)
-    if status.get("observedGeneration", 0) >= generation and ready >= wanted:
-        return ""
-    return f"{ready} of {wanted} agents are up to date and ready"
+    if status.get("observedGeneration", 0) < generation:
+        return "Kubernetes has not begun to roll out the DaemonSet"
+    return f"{ready} of {wanted} agents are up to date and ready" if ready < wanted else ""
 
 
 def why_not_started(pod: Manifest) -> str:
