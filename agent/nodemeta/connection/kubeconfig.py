@@ -104,7 +104,7 @@ class _Entry(Struct):
     """An item of `clusters`, `users` or `contexts`, and the file that it is from."""
 
     name: str = ""
-    file: str = field(default="", name="(not in the file)")
+    file: str = field(default="", name="(not in the file)")  # So that no kubeconfig sets it.
 
 
 class _NamedCluster(_Entry):

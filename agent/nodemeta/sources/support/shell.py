@@ -10,17 +10,21 @@ from nodemeta.core.model.readings import SourceError
 UNSET = "\0"  # Here stood a variable that is not set.
 CONDITIONAL = "\1"  # It was assigned under a condition, or in a function.
 
+# $(command) or `command`, and ${NAME...}. Each may hold one more level of its own kind.
 COMMAND_OUTPUT = r"\$\((?>[^()]++|\([^()]*+\))*+\)|`[^`]*+`"
 _BRACED = r"\$\{(?>[^{}]++|\{[^{}]*+\})*+\}"
 _DOUBLE_QUOTED = rf'"(?>\\.|{COMMAND_OUTPUT}|{_BRACED}|[^"\\])*+"'
+# What the shell replaces even within double quotes, and then all that it replaces in a word.
 _EXPANSION = rf"\\.|{COMMAND_OUTPUT}|{_BRACED}|\$[A-Za-z_]\w*+"
 _PIECE = rf"'[^']*+'|{_DOUBLE_QUOTED}|{_EXPANSION}"
+# A continued line, a comment, a word, the end of a command, or a quote that is left open.
 _TOKEN = (
     rf"""\\\n|#[^\n]*+|(?P<word>(?>{_PIECE}|[^\s'"\\;&|()])++)"""
     r"""|(?P<end>&&|\|\||[\n;&|()])|(?P<quote>['"])"""
 )
 _ASSIGNMENT = r"(?s)([A-Za-z_]\w*+)=(.*)"
 _DEFAULT = r'(?s)"?\$\{([A-Za-z_]\w*+)(:?)=(.*)\}"?'  # As in `: ${NAME:=value}`.
+# $NAME, ${NAME or ${NAME:-default, without the closing brace.
 _PARAMETER = r"(?s)\$\{?([A-Za-z_]\w*+)(?:(:?)[-=](.*))?"
 _OPENING = ("if", "case", "for", "while", "until", "{")
 _CLOSING = ("fi", "esac", "done", "}")
@@ -33,7 +37,10 @@ def assignments(script: str) -> list[tuple[str, str]]:
     for words, is_chained in _commands(script):
         start = 0
         while start < len(words) and words[start] in (*_OPENING, *_CLOSING, *_WITHIN):
-            depth += (words[start] in _OPENING) - (words[start] in _CLOSING)
+            if words[start] in _OPENING:
+                depth += 1
+            elif words[start] in _CLOSING:
+                depth -= 1
             start += 1
         for name, value in _assigned_by(words[start:]):
             found.append((name, CONDITIONAL if depth > 0 or is_chained else value))
