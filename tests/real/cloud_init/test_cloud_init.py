@@ -56,11 +56,19 @@ def test_values_that_nocloud_retypes_are_refused(root, suite):
 
 
 @each_version
-def test_facts_that_nocloud_retypes_are_not_known(root, suite):
+def test_facts_that_nocloud_retypes_are_not_known_until_they_are_quoted_and_read_anew(root, suite):
     boot(root, suite, clouds.nocloud({"rack": "010", "row": "'010'", "availability-zone": "01"}))
     found = inspect(str(root), ["rack", "row"])
     assert found["facts"]["tags.row"] == "010"
     assert not found["facts"].keys() & {"tags.rack", "cloud.zone", "v1.availability_zone"}
+
+    quoted = clouds.nocloud({"rack": "'010'"})
+    boot(root, suite, quoted)
+    assert "tags.rack" not in inspect(str(root), ["rack"])["facts"]
+    (cached,) = root.glob("var/lib/cloud/instances/*/obj.pkl")
+    cached.unlink()
+    boot(root, suite, quoted)
+    assert inspect(str(root), ["rack"])["facts"]["tags.rack"] == "010"
 
 
 def the_manuals_drop_ins():
