@@ -1,6 +1,7 @@
 """No command says Synced on the word of a report that is out of date, or that it cannot read."""
 
 import json
+from itertools import groupby
 
 import pytest
 import yaml
@@ -11,6 +12,7 @@ from tests.lab.processes import until
 
 LINUX = {"kubernetes.io/os": "linux"}
 SOON_UNREADY = altered("import nodemeta.reporting.failures as it\nit.UNREADY_AFTER = 1")
+QUICK_SEARCH = altered("import nodemeta.reconcile.field_backoff as it\nit.CHECK_PAUSE = 0.1")
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
@@ -120,14 +122,14 @@ def test_fields_from_a_newer_crd_hold_what_they_are_in_and_survive_set(empty):
     assert machine.labels == {"a": "1", "b": "1"}
 
 
-def refusing(expression, message):
-    """A policy that admits a Node's update only if the expression holds."""
-    name = {"name": "refuse-labels"}
+def refusing(expression, message, resource="nodes"):
+    """A policy that admits an update only if the expression holds."""
+    name = {"name": f"refuse-{resource}"}
     rule = {
-        "apiGroups": [""],
-        "apiVersions": ["v1"],
+        "apiGroups": ["*"],
+        "apiVersions": ["*"],
         "operations": ["UPDATE"],
-        "resources": ["nodes"],
+        "resources": [resource],
     }
     specs = {
         "ValidatingAdmissionPolicy": {
@@ -143,8 +145,28 @@ def refusing(expression, message):
     return yaml.safe_dump_all(head | {"kind": kind, "spec": spec} for kind, spec in specs.items())
 
 
+@pytest.mark.once
+def test_an_agent_whose_reports_a_policy_refuses_is_stale_and_not_ready(cluster):
+    machine = cluster.machine(files={"a.yaml": "labels: {a: 1}"}, start=False)
+    machine.start(program=SOON_UNREADY).settle()
+    probe = f"{REPORTS}/node-1?dryRun=All"
+    with cluster.applied(refusing("false", "no reports", "nodemetareports")):
+        until(lambda: cluster.send("PATCH", probe, {}).status != 200)
+        machine.write("a.yaml", "labels: {a: 2}")
+        machine.until(lambda: machine.http("/readyz").status == 503)
+        assert (machine.labels, machine.report["state"]) == ({"a": "2"}, "Synced")
+        assert statuses(cluster)["node-1"]["state"] == "Stale"
+    until(lambda: cluster.send("PATCH", probe, {}).status == 200)
+
+
+def refused_keys(machine):
+    fields = machine.report.get("fields", ())
+    return {each["key"] for each in fields if each.get("code") == "Refused"}
+
+
 def test_many_refused_labels_are_sought_a_few_at_a_time_and_no_other_is_blamed(cluster, proxy):
-    machine = cluster.machine(via=proxy.address)
+    machine = cluster.machine(start=False)
+    machine.start(via=proxy.address, program=QUICK_SEARCH).settle()
     probe = {"metadata": {"labels": {"no-probe": ""}}}
     expression = "object.metadata.?labels.orValue({}).all(key, !key.startsWith('no-'))"
     with cluster.applied(refusing(expression, "the inventory cannot be read")):
@@ -155,16 +177,23 @@ def test_many_refused_labels_are_sought_a_few_at_a_time_and_no_other_is_blamed(c
                 proxy.meddle = lambda request: None
                 cluster.rule("late", labels={"late": "1"})
 
+        proxy.requests.clear()
         proxy.meddle = add_a_rule
-        machine.write("a.yaml", {"labels": {f"no-{n}": "1" for n in range(30)} | {"yes": "1"}})
-        machine.until(
-            lambda: any(
-                it["code"] == "Checking" for it in machine.report.get("fields", ()) if "code" in it
-            )
-        )
-        machine.until(lambda: machine.report["problemCodes"] == ["Refused"] * 30)
+        refused = {f"no-{number}": "1" for number in range(100)}
+        machine.write("a.yaml", {"labels": refused | {"yes": "1"}})
+
+        def all_are_found():
+            blamed = refused_keys(machine)
+            assert blamed <= refused.keys()
+            return blamed == refused.keys()
+
+        machine.until(all_are_found)
         machine.until(lambda: machine.labels == {"yes": "1", "late": "1"})
         assert machine.report["state"] == "Degraded"
+
+    patches = [it for it in proxy.requests if (it.method, it.path) == ("PATCH", machine.path)]
+    searches = [list(run) for real, run in groupby(patches, lambda it: it.is_write) if not real]
+    assert max(map(len, searches)) <= 25
 
 
 @pytest.mark.parametrize("what", ["gate", "ledger"])
@@ -204,6 +233,36 @@ def test_rules_that_would_not_fit_fail_by_name_and_the_agent_stays_small(cluster
     assert machine.labels == {"wide": "1"}
     failed = [each for each in machine.report["sources"] if each["state"] == "failed"]
     assert {each["code"] for each in failed} == {"PastLimit"}
+    assert machine.agent.memory("VmHWM") < 110
+
+
+@pytest.mark.once
+def test_hundreds_of_large_rules_fit_in_the_pods_memory(cluster):
+    names = [f"other-{number}.example.com" for number in range(1999)]
+    for number in range(200):
+        cluster.rule(f"wide-{number}", {"names": [*names, "node-1"]}, labels={f"l{number}": "1"})
+    for number in range(400):
+        cluster.rule(f"large-{number}", annotations={"large": f"{number}{'x' * 50_000}"})
+    machine = cluster.machine()
+    assert (machine.report["state"], machine.report["fieldCount"]) == ("Synced", 201)
+    machine.label({"l0": None})
+    machine.until(lambda: "l0" in machine.labels)
+    assert machine.agent.memory("VmHWM") < 110
+
+
+@pytest.mark.once
+def test_a_rule_with_40000_expressions_or_full_width_digits_costs_only_its_fields(cluster):
+    thousand = "".join(f"{{{{ {number} }}}}" for number in range(1000))
+    cluster.rule("greedy", annotations={f"a{number}": thousand for number in range(40)})
+    cluster.rule("full-width", labels={"a": "{{ \uff11.\uff15 }}"})
+    cluster.rule("sound", labels={"b": "{{ node.name }}"})
+    machine = cluster.machine()
+    assert machine.labels == {"b": "node-1"}
+    rejected = [each for each in machine.report["fields"] if each["state"] == "Rejected"]
+    assert {(each["source"], each["code"]) for each in rejected} == {
+        ("rule:greedy", "TemplateBudget"),
+        ("rule:full-width", "TemplateSyntax"),
+    }
     assert machine.agent.memory("VmHWM") < 110
 
 
