@@ -1,5 +1,7 @@
 """Sources that read a label which a later rule has adopted, or leaves behind."""
 
+import pytest
+
 from tests.unit.test_pacing import A, B, at_rest, delays, having
 from tests.unit.world import World
 
@@ -50,3 +52,13 @@ def test_a_rule_that_comes_and_goes_takes_no_label_that_a_later_rule_has_adopted
     at_rest(world).rule("passing", labels={"a": "1"})
     del at_rest(world).rules.items["passing"]
     assert world.rest() == {A: "1", B: "1"}
+
+
+@pytest.mark.parametrize("name", ["earlier", "more"])
+def test_renaming_a_rule_that_selects_the_label_it_adopted_moves_nothing(name):
+    world = World({A: "1"})
+    world.rule("middle", having("a"), labels={"a": "1", "b": "1"}, adopt=True)
+    del at_rest(world).rules.items["middle"]
+    world.rule(name, having("a"), labels={"a": "1", "b": "1"}, adopt=True)
+    assert delays(world) == []
+    assert world.values == {A: "1", B: "1"}

@@ -227,3 +227,15 @@ def test_an_upgrade_that_reads_a_source_in_another_way_moves_no_field():
     world.source("kubelet", {T: ""})
     world.readings["kubelet"].parts.append("kubelet/reader:2")
     assert world.rest() == {A: "1"}
+
+
+def test_a_registered_taint_that_is_tightened_stays_until_its_successor_is_on_the_node():
+    loose, strict = "taint:d:NoSchedule", "taint:d:NoExecute"
+    world = World({loose: "1"})
+    world.source("kubelet", {loose: "1"})
+    world.rest()
+    world.source("kubelet", {strict: "1"})
+    assert world.rest() == {loose: "1"}
+    assert (world.status(loose).state, world.status(strict).state) == ("Held", "Released")
+    world.override(reapply={"id": "1", "nodeUID": world.node.metadata.uid, "fields": [strict]})
+    assert world.rest() == {strict: "1"}

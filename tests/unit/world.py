@@ -37,7 +37,7 @@ class World:
         self.generation += 1
         metadata = NodeMetadata(self.name, uid=f"uid-{self.generation}")
         self.node = Node(metadata, status=Status(NodeInfo(machine))).after(dict(values))
-        self.timers, self.turns = Timers(), None
+        self.timers, self.turns, self.kept = Timers(), None, {}
 
     def restart(self):
         self.timers = Timers()
@@ -88,6 +88,7 @@ class World:
             settings=self.settings,
             blocks=self.blocks,
             retries=self.retries,
+            kept=self.kept,
         )
 
     def step(self):
@@ -96,7 +97,7 @@ class World:
         self.last = pace.step(self.inputs, clock, self.timers, self.turns)
         self.plan, self.timers = self.last.plan, self.last.timers
         if not self.rules.error:
-            self.turns = self.last.turns
+            self.turns, self.kept = self.last.turns, self.last.kept
         if self.last.writes:
             self.node = self.node.after(self.last.writes)
             self.versions.append((self.now, self.values))

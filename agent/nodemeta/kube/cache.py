@@ -66,23 +66,31 @@ class Cluster:
                 watch.restart()
 
     async def confirm(self) -> bool:
-        """True if the rules and the override are as we hold them, and so are their CRDs."""
-        current = True
+        """True if the rules, the override and their CRDs are still as they were when we asked."""
+        before, current = self._held(), True
         for watch in (self.rules, self.overrides):
             if not watch.error and not await watch.confirm():
                 current = False
-        return current
+        return current and self._held() == before
 
-    def generations(self) -> list[tuple[str, int]]:
+    async def confirm_schemas(self) -> bool:
+        """True if no field was dropped from them on the way. It asks only after they changed."""
+        for watch in (self.rules, self.overrides):
+            if not watch.error and not await watch.confirm_schema():
+                return False
+        return True
+
+    def _held(self) -> list[object]:
+        """Differs once a rule or the override has changed, or its watch has failed."""
         rules = [rule.metadata for rule in self.rules.items.values()]
         overrides = [override.metadata for override in self.overrides.items.values()]
-        return [(metadata.uid, metadata.generation) for metadata in rules + overrides]
-
-    def unreadable(self) -> list[str]:
-        return [watch.plural for watch in (self.rules, self.overrides) if watch.error]
+        generations = [(metadata.uid, metadata.generation) for metadata in rules + overrides]
+        return [generations, bool(self.rules.error), bool(self.overrides.error)]
 
     def _resume_all(self) -> None:
         """The server is back, so the other watches need not sit out their pauses."""
         for watch in self.watches:
             if watch.answered and watch.error and watch.error.transient:
                 watch.restart()
+        if self.reports.answered:
+            self.reports.restart()  # Whatever happened may have taken the report with it.

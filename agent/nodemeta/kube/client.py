@@ -15,13 +15,13 @@ from nodemeta.connection.credentials import Credentials
 from nodemeta.connection.errors import ApiError, CredentialsError
 from nodemeta.connection.urls import Address
 from nodemeta.core import VERSION
+from nodemeta.core.model.reasons import internal_error
 from nodemeta.core.text import cut
-
-__all__ = ["JSON_PATCH", "MERGE_PATCH", "REQUEST_TIMEOUT", "Api", "ApiError"]
 
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 REQUEST_TIMEOUT = 15.0  # Seconds: past the 10 s that a slow admission webhook may take.
+KEEP_ALIVE = 50.0  # Seconds. A handshake costs the server more than a patch, and it waits for 90.
 LONGEST_RETRY_AFTER = 120.0  # Seconds: a confused proxy must not stop the agent for a day.
 LONGEST_MESSAGE = 400  # Characters of a refusal, which goes on into reports and Events.
 
@@ -84,14 +84,14 @@ class Api:
             except (aiohttp.ClientError, TimeoutError):
                 return
 
-    def _through(self, proxy: Address | None) -> aiohttp.BaseConnector | None:
+    def _through(self, proxy: Address | None) -> aiohttp.BaseConnector:
         """aiohttp takes an HTTP proxy with each request, and needs a connector for SOCKS."""
         if not proxy:
-            return None
+            return aiohttp.TCPConnector(keepalive_timeout=KEEP_ALIVE)
         username, password = proxy.username or None, proxy.password or None
         if not proxy.is_socks:
             self._http_proxy = URL(str(proxy)).with_user(username).with_password(password)
-            return None
+            return aiohttp.TCPConnector(keepalive_timeout=KEEP_ALIVE)
         import aiohttp_socks as socks
 
         self._errors += (socks.ProxyError, socks.ProxyConnectionError, socks.ProxyTimeoutError)
@@ -146,6 +146,11 @@ class Api:
             self._credentials = await asyncio.to_thread(self._load)
         except CredentialsError as error:
             raise ApiError(401, str(error)) from None
+
+
+def as_api_error(error: Exception) -> ApiError:
+    """Only an ApiError's text is fit to be shown."""
+    return error if isinstance(error, ApiError) else ApiError(0, internal_error(error).message)
 
 
 def _cause(error: Exception) -> str:

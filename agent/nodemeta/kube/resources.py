@@ -1,4 +1,4 @@
-"""The four resources that the agent watches: where each is, and how much of it is kept."""
+"""The four resources that the agent follows: where each is, and how much of it is kept."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Generic, Protocol, TypeVar
@@ -32,6 +32,7 @@ T = TypeVar("T", bound=_Object)
 class Resource(ABC, Generic[T]):
     path: str
     has_own_crd = False  # Whether to tell a deleted object from a deleted CRD.
+    is_watched = True
 
     def __init__(self, node: str) -> None:
         self.node = node
@@ -73,6 +74,7 @@ class Overrides(Resource[Override]):
 
 class Reports(Resource[Report]):
     path = REPORTS
+    is_watched = False  # Only the agent writes it, and a watch costs the server much memory.
 
     def decode(self, data: bytes | Raw) -> Report:
         return msgspec.json.decode(data, type=StoredReport).report()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
 from typing import Any, Generic, TypeVar
 
@@ -14,14 +14,15 @@ from msgspec import Raw
 from nodemeta.connection.backoff import Backoff
 from nodemeta.connection.errors import ApiError
 from nodemeta.core.model.metadata import Named, ObjectMeta, Page
-from nodemeta.core.model.reasons import internal_error
 from nodemeta.core.model.resources import Listing
-from nodemeta.kube.client import Api
+from nodemeta.kube.client import Api, as_api_error
 from nodemeta.kube.resources import Resource, T
 
 LIFETIME = (300, 600)  # Seconds, as client-go: renewals are rare, and spread over the fleet.
+POLL = (0.4, 0.6)  # Of the silence: 30 to 45 s, which also keeps a connection open for writes.
 PAGE = 500  # Objects, as kubectl.
 PAGE_BYTES = 2 << 20  # A page of large objects is asked for again, smaller.
+_FROM_CACHE = {"resourceVersion": "0"}
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
@@ -50,6 +51,7 @@ class Watch(Generic[T]):
         self._definition = _Definition()
         self._attempt: asyncio.Task[None] | None = None
         self._listed = False
+        self._unchecked = False  # An event has changed the copy since the CRD was last read.
         self.backoff = Backoff()
         self.items: dict[str, T] = {}
         self.error: ApiError | None = None
@@ -86,6 +88,17 @@ class Watch(Generic[T]):
         self.restart()
         return False
 
+    async def confirm_schema(self) -> bool:
+        """A watch that outlives an edit of its CRD drops the new fields, until it is cut."""
+        if not self._unchecked:
+            return True
+        self._unchecked = False
+        with suppress(ApiError):
+            if await self._read_definition(_FROM_CACHE) == self._definition:
+                return True
+        self.restart()
+        return False
+
     async def run(self) -> None:
         while True:
             self._attempt = asyncio.create_task(self._list_and_follow())
@@ -99,10 +112,13 @@ class Watch(Generic[T]):
     async def _list_and_follow(self) -> None:
         try:
             version = await self._list()
-            while True:
+            while self._resource.is_watched:
                 version = await self._follow(version)
+            while True:
+                await asyncio.sleep(random.uniform(*POLL) * self._silence)
+                await self._list_if_behind()
         except Exception as raised:
-            error = _as_api_error(raised)
+            error = as_api_error(raised)
             if error.status != 410:  # That only says that our version is too old to follow from.
                 if str(error) != str(self.error):
                     log.warning("cannot watch %s: %s", self.plural, error)
@@ -119,13 +135,16 @@ class Watch(Generic[T]):
                 item = self._decode(raw)
                 items[item.metadata.name] = item
         recovered, self.error = self.error, None
-        self.items, self._definition = items, definition
+        self.items, self._definition, self._unchecked = items, definition, False
         self._listed = self.answered = True
         if recovered:
             log.info("watching %s again", self.plural)
             self.on_recovery()
         self._changed()
         return page.metadata.resource_version
+
+    async def _list_if_behind(self) -> str:
+        return await self._version_if_current(_version) or await self._list()
 
     async def _pages(self, kind: type[V], accept: str) -> AsyncIterator[Page[V]]:
         limit, token = PAGE, ""
@@ -180,10 +199,9 @@ class Watch(Generic[T]):
                 self.backoff.reset()
         if now - last_heard >= self._silence:
             # Versions go back when etcd is restored, and a watch from the future is silent.
-            return await self._version_if_current(_version) or await self._list()
+            return await self._list_if_behind()
         if now - started < lifetime:  # Cut short, perhaps for the whole fleet at once.
             await asyncio.sleep(self.backoff.next())
-            # A watch that outlives an edit of its CRD drops the new fields, until it is cut.
             if await self._read_definition() != self._definition:
                 return await self._list()
         return version
@@ -194,7 +212,7 @@ class Watch(Generic[T]):
             raise ApiError(status.get("code", 500), status.get("message", "the watch failed"))
         if event.type in ("ADDED", "MODIFIED"):
             found = self._decode(event.object)
-            self._put(found)
+            self._unchecked |= self._put(found)
             metadata: ObjectMeta = found.metadata
         else:
             metadata = _decoded(event.object, Named).metadata
@@ -205,13 +223,16 @@ class Watch(Generic[T]):
             raise ApiError(410, "there is room again for what was left out")
         return metadata.resource_version
 
-    def _put(self, new: T) -> None:
+    def _put(self, new: T) -> bool:
+        """True if that changes a plan."""
         old = self.items.get(new.metadata.name)
         if old and int(old.metadata.resource_version) >= int(new.metadata.resource_version):
-            return
+            return False
         self.items[new.metadata.name] = new
-        if not (old and self._resource.plans_alike(old, new)):
-            self._changed()
+        if old and self._resource.plans_alike(old, new):
+            return False
+        self._changed()
+        return True
 
     def _decode(self, data: bytes | Raw) -> T:
         try:
@@ -219,20 +240,16 @@ class Watch(Generic[T]):
         except msgspec.DecodeError as error:
             raise _nonsense(error) from None
 
-    async def _read_definition(self) -> _Definition:
+    async def _read_definition(self, query: Mapping[str, str] = {}) -> _Definition:
         if not self._resource.has_own_crd:
             return _Definition()
         crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
         path = f"{crds}/{self.plural}.nodemeta.io"
-        body = await self._api.request("GET", path, headers={"Accept": _METADATA})
+        body = await self._api.request("GET", path, query=query, headers={"Accept": _METADATA})
         metadata = _decoded(body, Named).metadata
         if metadata.deletion_timestamp:
             return _Definition()
         return _Definition(metadata.uid, metadata.generation)
-
-
-def _as_api_error(error: Exception) -> ApiError:
-    return error if isinstance(error, ApiError) else ApiError(0, internal_error(error).message)
 
 
 def _generation(metadata: ObjectMeta) -> object:

@@ -10,12 +10,12 @@ from nodemeta.connection.errors import ApiError
 from nodemeta.core.model.inputs import Inputs, Settings
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.readings import Reading
-from nodemeta.core.model.reasons import internal_error
 from nodemeta.core.planner import pace
 from nodemeta.core.planner.pace import Step
 from nodemeta.core.planner.plan import LEDGER_SOURCE
 from nodemeta.core.planner.timers import Clock, Timers
 from nodemeta.kube.cache import Cluster
+from nodemeta.kube.client import as_api_error
 from nodemeta.reconcile.memory import Memory, recall
 from nodemeta.reconcile.write import write
 from nodemeta.reporting.failures import Failures
@@ -62,8 +62,7 @@ class Reconciler:
             try:
                 wake_at = await self._reconcile()
             except Exception as error:
-                cause = str(error) if isinstance(error, ApiError) else internal_error(error).message
-                log.warning("cannot write the Node: %s", cause)
+                log.warning("cannot write the Node: %s", as_api_error(error))
                 self._reporter.metrics.reconciles.labels("error").inc()
                 self.failures.failed()
                 wake_at = time.monotonic() + self._backoff.next()
@@ -157,7 +156,8 @@ class Reconciler:
         started = time.monotonic()
         try:
             # A watch may have gone silent halfway through a change, or a CRD be on its way out.
-            if step.settled and not await self._confirmed():
+            confirm = self._cluster.confirm if step.settled else self._cluster.confirm_schemas
+            if not await confirm():
                 return
             sent = time.monotonic()
             if await write(self._cluster, step, memory):
@@ -170,9 +170,3 @@ class Reconciler:
         finally:
             if time.monotonic() - started > SLOW_WRITE:
                 memory.timers.restart_unfinished(step.clock.steady - self._settings.settle)
-
-    async def _confirmed(self) -> bool:
-        """False also if a rule or the override changed, or its watch failed, while we asked."""
-        cluster = self._cluster
-        before = cluster.generations(), cluster.unreadable()
-        return await cluster.confirm() and before == (cluster.generations(), cluster.unreadable())

@@ -2,8 +2,9 @@
 
 from msgspec import Struct, field
 
+from nodemeta.core.model.fields import Field
 from nodemeta.core.model.node import Node
-from nodemeta.core.model.report import Turn
+from nodemeta.core.model.report import LocalInputs, Turn
 from nodemeta.core.planner.timers import Timers
 from nodemeta.kube.cache import Cluster
 from nodemeta.reconcile.field_backoff import FieldBackoff
@@ -13,6 +14,7 @@ class Memory(Struct):
     node_uid: str
     known_ledger: str | None  # The ledger that our view of the sources is at least as new as.
     turns: dict[str, Turn] | None  # None if the Node's agent has never reported.
+    kept: dict[Field, str]  # Values for the fields that await those turns.
     spare_ledger: str | None = None  # The last one that could be read.
     written_ledger: str | None = None  # The last one that we wrote.
     timers: Timers = field(default_factory=Timers)
@@ -20,10 +22,11 @@ class Memory(Struct):
 
 
 def recall(node: Node, cluster: Cluster) -> Memory:
-    """Only the turns in rollouts outlast a restart, in the report."""
+    """Only what rollouts need outlasts a restart, in the report."""
     report = cluster.report_of(node)
     stored = cluster.reports.items.get(node.name)
     has_reported = stored is not None and stored.is_of(node.metadata.uid)
     is_new = not has_reported and node.ledger_text is None and not cluster.reports.error
-    turns = report.inputs.turns if report else {}
-    return Memory(node.metadata.uid, node.ledger_text, None if is_new else turns)
+    inputs = report.inputs if report else LocalInputs()
+    turns = None if is_new else inputs.turns
+    return Memory(node.metadata.uid, known_ledger=node.ledger_text, turns=turns, kept=inputs.kept)

@@ -13,7 +13,6 @@ from nodemeta.connection.backoff import Backoff
 from nodemeta.connection.errors import ApiError
 from nodemeta.core.model import times
 from nodemeta.core.model.node import Node
-from nodemeta.core.model.reasons import internal_error
 from nodemeta.core.model.report import Condition, NodeState, PastChange, Report, ReportStatus
 from nodemeta.core.model.resources import API_VERSION, REPORTS
 from nodemeta.core.planner.pace import Step
@@ -21,7 +20,7 @@ from nodemeta.core.planner.summary import summarize
 from nodemeta.core.planner.timers import RULES_PAUSE
 from nodemeta.core.text import cut
 from nodemeta.kube.cache import Cluster
-from nodemeta.kube.client import JSON_PATCH
+from nodemeta.kube.client import JSON_PATCH, as_api_error
 from nodemeta.reporting import events, history
 from nodemeta.reporting.failures import Failures
 from nodemeta.reporting.fence_probe import Fence
@@ -90,8 +89,7 @@ class Reporter:
             try:
                 pause = await self._publish()
             except Exception as error:
-                cause = str(error) if isinstance(error, ApiError) else internal_error(error).message
-                log.warning("cannot write the report: %s", cause)
+                log.warning("cannot write the report: %s", as_api_error(error))
                 self.failures.failed()
                 pause = backoff.next()
             else:
@@ -123,7 +121,14 @@ class Reporter:
             if (pause := self._rewritten + REWRITE_PAUSE - time.monotonic()) > 0:
                 return pause
             self._rewritten = time.monotonic()
-        self._stored = (await self._write(node, status)).status
+        surprise = 404 if node.name in reports.items else 409
+        try:
+            self._stored = (await self._write(node, status)).status
+        except ApiError as error:
+            if error.status != surprise:
+                raise
+            reports.restart()  # It has been deleted, or created, since we last looked.
+            return None
         self._sent = status
         self.failures.succeeded()
         if notice := events.new_problems(status, old):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from nodemeta.core.model.fields import Field
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.protected import DEFAULT_GATE
-from nodemeta.core.model.readings import Declaration, Reading
+from nodemeta.core.model.readings import Reading
 from nodemeta.core.model.reasons import Code
 from nodemeta.core.model.resources import Listing, Override, Rule
 
@@ -57,7 +57,7 @@ class Inputs(Struct):
     retries: Mapping[Field, str] = {}  # Digests whose block has ended. They have waited already.
     spare_ledger: str | None = None  # The last good one, in case somebody removes the annotation.
     keep_controls: bool = False  # A deleted override's pause and ignored sources still hold.
-    as_before: Mapping[str, list[Declaration]] = {}  # By rule, in place of what its spec declares.
+    kept: Mapping[Field, str] = {}  # The last step's. See `planner/interim.py`.
 
     @property
     def override(self) -> Override | None:

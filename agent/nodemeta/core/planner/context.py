@@ -9,7 +9,7 @@ from nodemeta.core.model.inputs import Inputs
 from nodemeta.core.model.ledger import Ledger
 from nodemeta.core.planner.controls import Controls
 from nodemeta.core.planner.doubts import Doubts
-from nodemeta.core.planner.offers import Decision, Stored
+from nodemeta.core.planner.offers import Decision, OnNode
 
 
 class Context(Struct):
@@ -23,9 +23,9 @@ class Context(Struct):
     read_anew: set[str] = set()  # Sources that an upgrade has begun to read in another way.
     adopting: set[str] = set()  # The rules that match and adopt, as far as they are resolved.
 
-    def stored(self, field: Field) -> Stored:
-        return Stored(self.inputs.node.values.get(field), self.ledger.fields.get(field))
+    def stored(self, field: Field) -> OnNode:
+        return OnNode(self.inputs.node.values.get(field), self.ledger.fields.get(field))
 
-    def assumed(self, field: Field) -> Stored:
+    def assumed(self, field: Field) -> OnNode:
         foreseen = self.foreseen.get(field)
         return foreseen.written() if foreseen else self.stored(field)

@@ -64,6 +64,11 @@ class Doubts:
             return Reason(Code.KEY_UNKNOWN, f"{name} now gives this key no valid effect")
         if (name, kind) in self.unknown_keys:
             return Reason(Code.KEY_UNKNOWN, f"{name} has a key that cannot be worked out")
+        if kind == Kind.TAINT and self._awaits_stricter_taint(field, claim):
+            message = (
+                f"{name} now gives this key NoExecute, which awaits `reapply` or a new registration"
+            )
+            return Reason(Code.FOR_NEXT_REGISTRATION, message)
         sort = "upheld" if claim.distro_managed else "registered"
         if name in self.readings and sort in self.readings[name].cannot_see:
             message = f"{name} no longer shows the part of its config that declared this"
@@ -89,6 +94,16 @@ class Doubts:
             if (rank, name) > (source.rank, source.name):
                 return name
         return OVERRIDE if OVERRIDE in self.failures else ""
+
+    def _awaits_stricter_taint(self, field: Field, claim: Claim) -> bool:
+        """Whoever tightens a registered taint does not want the Node to have none meanwhile."""
+        reading, values = self.readings.get(claim.source.name), self._inputs.node.values
+        if not reading or claim.source.kind is not SourceKind.REGISTRATION or claim.distro_managed:
+            return False
+        stricter = fields.taint(fields.bare_key(field), "NoExecute")
+        if field not in values or stricter in values:
+            return False
+        return any(each.field == stricter for each in reading.declarations)
 
     def _why_missing(self, name: str) -> Reason:
         causes = [each.reason for each in self._inputs.readings if each.name == name]

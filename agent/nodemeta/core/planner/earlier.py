@@ -5,6 +5,8 @@ So no rule can keep itself alive or flap. The override is seen by all.
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from nodemeta.core.model import fields
 from nodemeta.core.model.fields import Field, Value
 from nodemeta.core.model.inputs import State
@@ -15,7 +17,7 @@ from nodemeta.core.model.selectors import Unknown
 from nodemeta.core.model.source_names import OVERRIDE, RULE_RANK, SourceKind, rule_of
 from nodemeta.core.planner.context import Context
 from nodemeta.core.planner.decide import decide
-from nodemeta.core.planner.offers import Offer, Stored
+from nodemeta.core.planner.offers import Offer, OnNode
 
 
 def at_present(source: Source, rules: Listing[Rule]) -> Source:
@@ -29,7 +31,7 @@ def is_seen_by(source: Source, viewer: Source, rules: Listing[Rule]) -> bool:
 
 
 def value_seen_by(
-    viewer: Source, field: Field, stored: Stored, offers: Sequence[Offer], context: Context
+    viewer: Source, field: Field, stored: OnNode, offers: Sequence[Offer], context: Context
 ) -> Value:
     """`offers` are those of the sources that the viewer sees."""
     if field == fields.LEDGER:
@@ -37,7 +39,7 @@ def value_seen_by(
     live, entry = stored.live, stored.entry
     if not entry and not offers:
         return live
-    before, rewound = _rewind(live, entry, viewer, context) if entry else (live, None)
+    before, rewound = _rewind(field, live, entry, viewer, context) if entry else (live, None)
     decision = decide(field, before, rewound, offers, context)
     winner = decision.entry.winner if decision.entry else None
     if decision.state in (None, State.APPLIED, State.RELEASED) or not (decision.entry and winner):
@@ -56,23 +58,32 @@ def value_seen_by(
     raise Unknown(message, Code.LABEL_UNKNOWN)
 
 
-def _rewind(live: Value, entry: Entry, viewer: Source, context: Context) -> tuple[Value, Entry]:
+def _rewind(
+    field: Field, live: Value, entry: Entry, viewer: Source, context: Context
+) -> tuple[Value, Entry]:
     """The value and the entry from before the unseen sources wrote."""
     rules = context.inputs.rules
     seen = tuple(claim for claim in entry.claims if is_seen_by(claim.source, viewer, rules))
+    adopted = entry.adopted and _goes_with(seen, field, entry, viewer, rules)
     if seen == entry.claims:
-        return live, entry
+        return live, replace(entry, adopted=adopted)
     # A deletion empties `was`, and any other edit is a stray.
     deleted = live is None and entry.wrote != digest(None)
     before = None if deleted else entry.was
-    return before, Entry(seen, digest(before), was=before, adopted=_adopted_by(seen, entry, rules))
+    return before, Entry(seen, digest(before), was=before, adopted=adopted)
 
 
-def _adopted_by(seen: Sequence[Claim], entry: Entry, rules: Listing[Rule]) -> bool:
-    """False if a later rule is the adopter, so that an earlier one's going takes nothing along."""
-    if not (seen and entry.adopted):
+def _goes_with(
+    seen: Sequence[Claim], field: Field, entry: Entry, viewer: Source, rules: Listing[Rule]
+) -> bool:
+    """False if the viewer or a later rule adopts it, so an earlier one takes nothing along."""
+    if not seen:
         return False
     if any(claim.source.kind is SourceKind.REGISTRATION for claim in seen):
         return True
-    later = [rule_of(claim.source.name) for claim in entry.claims if claim not in seen]
-    return not any(rules.items[name].spec.adopt for name in later if name in rules.items)
+    later = [claim.source for claim in entry.claims if claim not in seen]
+    for source in (viewer, *later):
+        rule = rules.items.get(rule_of(source.name))
+        if rule and rule.spec.adopt and (source in later or field in dict(rule.spec.pairs())):
+            return False
+    return True

@@ -14,7 +14,7 @@ from nodemeta.core.model.ledger import Source
 from nodemeta.core.model.reasons import Reason
 from nodemeta.core.model.selectors import Unknown
 from nodemeta.core.planner import earlier, node_facts
-from nodemeta.core.planner.offers import Decision, Stored
+from nodemeta.core.planner.offers import Decision, OnNode
 from nodemeta.core.planner.resolve import Resolution
 
 
@@ -62,12 +62,12 @@ def matters_to(viewer: Source, field: Field, resolution: Resolution) -> bool:
 
 
 def _differs(
-    viewer: Source, field: Field, one: Stored, other: Stored, resolution: Resolution
+    viewer: Source, field: Field, one: OnNode, other: OnNode, resolution: Resolution
 ) -> bool:
     return _view(viewer, field, one, resolution) != _view(viewer, field, other, resolution)
 
 
-def _view(viewer: Source, field: Field, stored: Stored, resolution: Resolution) -> Value | Reason:
+def _view(viewer: Source, field: Field, stored: OnNode, resolution: Resolution) -> Value | Reason:
     context = resolution.context
     offers = [
         offer

@@ -1,89 +1,81 @@
-"""While a rule awaits its turn in a rollout, it goes on saying here what it said before.
+"""A field whose change awaits a rollout's turn is still repaired, and can still be overridden.
 
-The ledger has only digests of that, so the turn keeps the values.
+Both need what the field's sources said before the edit. The ledger has only digests of that, so
+the agent keeps the values, in memory and in its report.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec.structs import replace
-
-from nodemeta.core.model.fields import Field, Value
+from nodemeta.core.model import fields
+from nodemeta.core.model.fields import Field
 from nodemeta.core.model.ledger import Claim, digest
 from nodemeta.core.model.readings import Declaration
-from nodemeta.core.model.report import Turn
-from nodemeta.core.model.resources import Rule, RuleSpec
-from nodemeta.core.model.selectors import Selector
-from nodemeta.core.model.source_names import RULE_RANK, of_rule
-from nodemeta.core.planner.offers import Offer
-from nodemeta.core.planner.plan import Plan, plan
+from nodemeta.core.model.source_names import OVERRIDE
+from nodemeta.core.planner.decide import decide
+from nodemeta.core.planner.offers import Decision, Offer
+from nodemeta.core.planner.plan import Plan
 
-MAX_KEPT = 128 * 1024  # Characters in all, since turns go into the report.
+MAX_KEPT = 128 * 1024  # Characters in all, since they go into the report.
 
 
-def keep_values(
-    turns: Mapping[str, Turn],
-    result: Plan,
-    last_offers: Mapping[Field, Sequence[Offer]],
-    now: float,
-) -> dict[str, Turn]:
-    """Each turn that has not come, with whatever can be found of its rule's claimed values."""
+def values_to_keep(
+    waiting: Iterable[Decision], plan: Plan, last_offers: Mapping[Field, Sequence[Offer]]
+) -> dict[Field, str]:
+    """For each field, what its winner beneath the override had declared, if that can be found."""
     kept, room = {}, MAX_KEPT
-    for name, turn in turns.items():
-        values = {}
-        claims = _claims(name, result) if turn.is_awaited(now) else {}
-        for field, claim in claims.items():
-            offers = (*last_offers.get(field, ()), *result.resolution.offers.get(field, ()))
-            known = [turn.values.get(field), result.inputs.node.values.get(field)]
-            known += [offer.declaration.value for offer in offers]
-            value = next((each for each in known if digest(each) == claim.digest), None)
-            if value is not None and len(field) + len(value) <= room:
-                values[field] = value
-                room -= len(field) + len(value)
-        kept[name] = replace(turn, values=values)
+    for decision in waiting:
+        field, claims = decision.field, _old_claims(decision)
+        if not claims:
+            continue
+        offers = (*last_offers.get(field, ()), *decision.offers)
+        known = [plan.inputs.kept.get(field), decision.live]
+        known += [offer.declaration.value for offer in offers]
+        value = next((each for each in known if digest(each) == claims[-1].digest), None)
+        if value is not None and len(field) + len(value) <= room:
+            kept[field] = value
+            room -= len(field) + len(value)
     return kept
 
 
-def meanwhile(result: Plan, turns: Mapping[str, Turn], now: float) -> Plan:
-    """The plan to act on. It is `result` itself if no rule that bears on the Node is waiting."""
-    inputs, stand_ins, as_before = result.inputs, {}, {}
-    for name, turn in turns.items():
-        rule = inputs.rules.items.get(name)
-        if not rule or not turn.is_awaited(now):
-            continue
-        claims = _claims(name, result)
-        if claims or of_rule(name) in result.read:
-            stand_ins[name] = _stand_in(rule, list(claims.values()))
-            as_before[name] = [
-                _declared(field, claim, turn.values.get(field)) for field, claim in claims.items()
-            ]
-    if not stand_ins:
-        return result
-    rules = replace(inputs.rules, items={**inputs.rules.items, **stand_ins})
-    return plan(replace(inputs, rules=rules, as_before=as_before))
+def meanwhile(final: Decision, plan: Plan, kept: Mapping[Field, str]) -> Decision | None:
+    """What to do before the turn, if anything. A field that is where it will end never moves."""
+    overriding = final.offer_of(OVERRIDE)
+    if not overriding and _is_at_its_end(final):
+        return None
+    offers = [_as_claimed(claim, final, kept) for claim in _old_claims(final)]
+    offers += [overriding] if overriding else []
+    if not (offers or final.old):
+        return None
+    decision = decide(final.field, final.live, final.old, offers, plan.resolution.context)
+    if overriding:
+        return decision
+    if fields.evicts(final.field) and final.target is None and decision.target is not None:
+        return None  # It would evict Pods for a taint that nobody wants any more.
+    return decision if decision.repair or OVERRIDE in decision.forgotten() else None
 
 
-def _claims(rule: str, result: Plan) -> dict[Field, Claim]:
-    found = {}
-    for field, entry in result.old.fields.items():
-        if claim := entry.claim_of(of_rule(rule)):
-            found[field] = claim
-    return found
+def _is_at_its_end(final: Decision) -> bool:
+    if final.state or not final.old:
+        return not final.changes
+    return final.live in (None, final.old.was)  # It is withdrawn, and any other value is a stray.
 
 
-def _stand_in(rule: Rule, claims: Sequence[Claim]) -> Rule:
-    """`deletionPolicy: Orphan` counts at once, since the rule may be deleted at any time."""
-    spec = RuleSpec(
-        nodes=Selector(all=True),
-        priority=claims[0].source.rank - RULE_RANK if claims else rule.spec.priority,
-        adopt=rule.spec.adopt,
-        deletion_policy=rule.spec.deletion_policy,
+def _old_claims(decision: Decision) -> list[Claim]:
+    claims = decision.old.claims if decision.old else ()
+    return [claim for claim in claims if claim.source.name != OVERRIDE]
+
+
+def _as_claimed(claim: Claim, final: Decision, kept: Mapping[Field, str]) -> Offer:
+    """An offer that leaves the claim as it is."""
+    offer, value = final.offer_of(claim.source.name), kept.get(final.field)
+    if offer and offer.source == claim.source:
+        declared = offer.declaration
+        if (digest(declared.value), declared.once) == (claim.digest, claim.once):
+            return offer
+    if not claim.digest:
+        value = None
+    error = "" if digest(value) == claim.digest else "its value before the edit is not known"
+    declared = Declaration(
+        final.field, value, once=claim.once, distro_managed=claim.distro_managed, error=error
     )
-    if any(claim.orphan for claim in claims):
-        spec = replace(spec, deletion_policy="Orphan")
-    return Rule(rule.metadata, spec)
-
-
-def _declared(field: Field, claim: Claim, value: Value) -> Declaration:
-    if digest(value) != claim.digest:  # With an error, the claim and the field stay as they are.
-        return Declaration(field, once=claim.once, error="its value before the edit is not known")
-    return Declaration(field, value, once=claim.once)
+    return Offer(claim.source, declared, orphan=claim.orphan)

@@ -15,6 +15,7 @@ from nodemeta.core.model.inputs import Inputs
 from nodemeta.core.model.ledger import Entry, digest
 from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.model.report import Turn
+from nodemeta.core.model.source_names import OVERRIDE
 from nodemeta.core.planner import interim, rollout
 from nodemeta.core.planner.gate import guards_node, not_applied
 from nodemeta.core.planner.offers import Decision
@@ -28,12 +29,12 @@ RELEASE_MEMORY = 3600.0  # Seconds for which a release outlives the last declara
 
 class Step(Struct):
     plan: Plan
-    acting: Plan  # The same, unless a rule awaits its turn. See `interim.py`.
     clock: Clock
     timers: Timers  # For the next step,
     turns: dict[str, Turn]  # as are these.
     held: dict[Field, Due]  # The decisions that are not due.
-    decisions: list[Decision] = []  # The acting plan's, as far as they are due.
+    kept: dict[Field, str] = {}  # For the next step's inputs.
+    decisions: list[Decision] = []  # The plan's, as far as they are due.
     writes: dict[Field, Value] = {}  # The ledger and the gate included.
     gate: Reason | None = None  # Why the gate stays, if it does.
     settled: bool = False  # It writes what had to settle, so the picture must be confirmed first.
@@ -50,11 +51,11 @@ class Step(Struct):
     def writes_without(self, left_out: Collection[Field]) -> dict[Field, Value]:
         """For finding which fields the server refuses. The gate then stays."""
         decisions = [
-            _untouched(each, self.acting) if each.field in left_out else each
+            _untouched(each, self.plan) if each.field in left_out else each
             for each in self.decisions
         ]
-        text = self.acting.ledger_text(decisions, some_held=True)
-        return self.acting.patch(decisions, text, lift_gate=False)
+        text = self.plan.ledger_text(decisions, some_held=True)
+        return self.plan.patch(decisions, text, lift_gate=False)
 
 
 def step(inputs: Inputs, clock: Clock, timers: Timers, turns: Mapping[str, Turn] | None) -> Step:
@@ -81,47 +82,50 @@ def pace(
     result: Plan, clock: Clock, stopwatch: Stopwatch, turns: Mapping[str, Turn] | None
 ) -> Step:
     turns = rollout.turns(result, turns, clock.wall)
-    turns = interim.keep_values(turns, result, stopwatch.before.offers, clock.wall)
-    final = schedule(result, stopwatch, turns, clock)
-    gate, gate_opens = _gate(result, final, stopwatch)
-    acting = interim.meanwhile(result, turns, clock.wall)
-    due = final if acting is result else schedule(acting, stopwatch, {}, clock)
-    stopwatch.timers.offers = acting.resolution.offers
-    expiries = _release_expiries(acting, stopwatch)
-    held = final.fields if acting is result else _held(result, final, acting, due)
-    paced = Step(result, acting, clock, stopwatch.timers, turns, held, gate=gate)
-    waits = (*final.fields.values(), *due.fields.values())
-    times = (gate_opens, *expiries.values(), *(each.time for each in waits))
+    due = schedule(result, stopwatch, turns, clock)
+    expiries = _release_expiries(result, stopwatch)
+    gate, gate_opens = _gate(result, due, stopwatch)
+    paced = Step(result, clock, timers=stopwatch.timers, turns=turns, held=due.fields, gate=gate)
+    paced.settled = due.settled
+    meanwhile, override_ends = _before_turns(paced, stopwatch)
+    times = [gate_opens, override_ends, *expiries.values()]
+    times += [each.time for each in due.fields.values()]
     paced.wake_at = min((time for time in times if time > clock.steady), default=math.inf)
     if result.frozen:
-        paced.writes = _record_pause(result)
+        paced.writes, paced.settled = _record_pause(result), False
         return paced
 
-    paced.decisions = [
-        _held_back(each, acting, due) if each.field in due.fields else each
-        for each in acting.decisions
-    ]
+    for each in result.decisions:
+        held = _held_back(each, result, due) if each.field in due.fields else each
+        paced.decisions.append(meanwhile.get(each.field, held))
     expired = [release for release, time in expiries.items() if time <= clock.steady]
-    some_held = bool(due.fields) or acting is not result
-    if some_held or expired:
-        text = acting.ledger_text(paced.decisions, some_held=some_held, expired=expired)
+    if due.fields or expired:
+        text = result.ledger_text(paced.decisions, some_held=bool(due.fields), expired=expired)
     else:
-        text = acting.end_ledger
-    paced.writes = acting.patch(paced.decisions, text, lift_gate=paced.lifts_gate)
-    paced.settled = due.settled
+        text = result.end_ledger
+    paced.writes = result.patch(paced.decisions, text, lift_gate=paced.lifts_gate)
     return paced
 
 
-def _held(result: Plan, final: Schedule, acting: Plan, due: Schedule) -> dict[Field, Due]:
-    """A change that does not depend on the rules that wait need not await their turns."""
-    held = dict(final.fields)
-    targets = {each.field: each.target for each in result.changes}
-    for each in acting.changes:
-        if each.field in targets and targets[each.field] == each.target:
-            held.pop(each.field, None)
-            if each.field in due.fields:
-                held[each.field] = due.fields[each.field]
-    return held
+def _before_turns(paced: Step, stopwatch: Stopwatch) -> tuple[dict[Field, Decision], float]:
+    """What is due now for the fields that await a turn, and when more of that will be."""
+    result, held = paced.plan, paced.held
+    waiting = [each for each in result.decisions if each.field in held and held[each.field].is_turn]
+    paced.kept = interim.values_to_keep(waiting, result, stopwatch.before.offers)
+    stopwatch.timers.offers = result.resolution.offers
+    found, later = {}, math.inf
+    for final in waiting:
+        decision = interim.meanwhile(final, result, paced.kept)
+        if not decision:
+            continue
+        if OVERRIDE in decision.forgotten() and not result.controls.spec:  # It was deleted.
+            due = settling_due((final.field, OVERRIDE), result, stopwatch).time
+            if due > stopwatch.now:
+                later = min(later, due)
+                continue
+            paced.settled = True
+        found[final.field] = decision
+    return found, later
 
 
 def _untouched(decision: Decision, result: Plan) -> Decision:

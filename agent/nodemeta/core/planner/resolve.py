@@ -37,7 +37,13 @@ class Resolution:
         self.doubts = Doubts(inputs, ledger, self.controls)
         gated = any(taint["key"] == inputs.settings.gate for taint in node.spec.taints)
         self.context = Context(
-            inputs, ledger, self.controls, self.doubts, owners(node), gated, foreseen
+            inputs=inputs,
+            ledger=ledger,
+            controls=self.controls,
+            doubts=self.doubts,
+            owners=owners(node),
+            gated=gated,
+            foreseen=foreseen,
         )
         self.facts = facts.Facts(
             self.doubts.readings.values(), self.doubts.lost_facts, self.doubts.disappeared()
@@ -147,8 +153,7 @@ class Resolution:
         self._declared += spec.size
 
         copies_template = cluster_api.copies_machine_template(rule)
-        declarations = self._inputs.as_before.get(rule.metadata.name, spec.declarations)
-        for offer in self._take(scope, declarations, budget):
+        for offer in self._take(scope, spec.declarations, budget):
             offer.orphan = spec.deletion_policy == "Orphan"
             if copies_template:
                 field = offer.declaration.field
@@ -210,8 +215,14 @@ class Resolution:
         return Scope(source, self.facts, self._of_node, self._value_seen_by, has_claims=has_claims)
 
     def _value_seen_by(self, viewer: Source, field: Field) -> Value:
-        if field not in self._seen_values:
-            stored, offers = self.context.assumed(field), self.offers.get(field, ())
-            value = earlier.value_seen_by(viewer, field, stored, offers, self.context)
+        if field in self._seen_values and not self._adopts(viewer):
+            return self._seen_values[field]
+        stored, offers = self.context.assumed(field), self.offers.get(field, ())
+        value = earlier.value_seen_by(viewer, field, stored, offers, self.context)
+        if not self._adopts(viewer):  # Such a rule may see what the others do not.
             self._seen_values[field] = value
-        return self._seen_values[field]
+        return value
+
+    def _adopts(self, source: Source) -> bool:
+        rule = self._inputs.rules.items.get(rule_of(source.name))
+        return bool(rule and rule.spec.adopt)

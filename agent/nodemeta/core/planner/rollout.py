@@ -36,8 +36,7 @@ def turns(plan: Plan, before: Mapping[str, Turn] | None, now: float) -> dict[str
             earlier = before[name].due if is_current(before.get(name), rule) else None
             if earlier is not None:
                 due = earlier if due is None else min(earlier, due)
-        values = before[name].values if before and name in before else {}
-        found[name] = Turn(rule.metadata.uid, rule.metadata.generation, due, values)
+        found[name] = Turn(rule.metadata.uid, rule.metadata.generation, due)
     return found
 
 

@@ -1,7 +1,7 @@
 """When each change of a plan is due: its own wait, and then those of the changes it goes with."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from msgspec import Struct
 
@@ -9,7 +9,7 @@ from nodemeta.core.model.fields import Field
 from nodemeta.core.model.ledger import Source, digest
 from nodemeta.core.model.reasons import Code
 from nodemeta.core.model.report import Turn
-from nodemeta.core.model.source_names import ALL_RULES, of_rule, rule_of
+from nodemeta.core.model.source_names import ALL_RULES, OVERRIDE, of_rule, rule_of
 from nodemeta.core.planner import earlier, facts, foresight, node_facts, waits
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.plan import Plan
@@ -20,6 +20,10 @@ from nodemeta.core.planner.waits import Wait
 class Due(Struct, frozen=True, order=True):
     time: float  # On the steady clock. Infinite if no time can be named.
     code: str = Code.SETTLING
+
+    @property
+    def is_turn(self) -> bool:
+        return self.code in (Code.ROLLING_OUT, Code.OUTSIDE_ROLLOUT)
 
 
 AT_ONCE = Due(-math.inf)
@@ -41,21 +45,29 @@ def settling_due(key: object, plan: Plan, stopwatch: Stopwatch) -> Due:
 
 def schedule(plan: Plan, stopwatch: Stopwatch, turns: Mapping[str, Turn], clock: Clock) -> Schedule:
     missing_something = _missing_something(plan, stopwatch)
-    paced = [
-        each
-        for each in plan.decisions
-        if (each.changes or each.entry != each.old) and not waits.is_immediate(each, plan)
-    ]
+    sources = {of_rule(name): _turn_due(turn, clock) for name, turn in turns.items()}
+    moving = [each for each in plan.decisions if each.changes or each.entry != each.old]
+    paced = [each for each in moving if not waits.is_immediate(each, plan)]
     own = {each.field: waits.wait_of(each, plan, missing_something) for each in paced}
     due = {each.field: _own_due(each, own[each.field], plan, stopwatch) for each in paced}
-    sources = {of_rule(name): _turn_due(turn, clock) for name, turn in turns.items()}
-    _wait_together(paced, plan, due, sources)
+    overridden = [each for each in moving if turns and _takes_others_along(each, own, plan)]
+    due |= {each.field: AT_ONCE for each in overridden}
+    _wait_together(paced + overridden, plan, due, sources)
+    due |= {each.field: AT_ONCE for each in overridden if not due[each.field].is_turn}
     held = {field: each for field, each in due.items() if each.time > clock.steady}
     return Schedule(
         fields=held,
         sources={name: each for name, each in sources.items() if each.time > clock.steady},
         settled=any(wait is Wait.SETTLE and field not in held for field, wait in own.items()),
     )
+
+
+def _takes_others_along(decision: Decision, paced: Container[Field], plan: Plan) -> bool:
+    """What the override asks for waits for nothing, but another source's edit awaits its turn."""
+    causes = [source.name for source in decision.causes()]
+    if decision.field in paced or any(map(plan.controls.ignores, causes)):
+        return False
+    return OVERRIDE in causes and len(causes) > 1
 
 
 def _own_due(decision: Decision, wait: Wait, plan: Plan, stopwatch: Stopwatch) -> Due:
@@ -83,7 +95,9 @@ def _wait_together(
 ) -> None:
     """Put off each change until those that it goes with are due. Times only grow, so this ends."""
     causes = {each.field: each.causes() for each in paced}
-    rests_on = _rests_on(plan, causes)
+    # Every source sees the override's value, whatever waits beneath it.
+    visible = {each.field for each in paced if not each.offer_of(OVERRIDE)}
+    rests_on = _rests_on(plan, causes, visible)
     own = dict(due)
     moved = True
     while moved:
@@ -120,14 +134,16 @@ def _last_additions(
     return last
 
 
-def _rests_on(plan: Plan, causes: Mapping[Field, list[Source]]) -> dict[str, list[Field]]:
+def _rests_on(
+    plan: Plan, causes: Mapping[Field, list[Source]], visible: Container[Field]
+) -> dict[str, list[Field]]:
     """For each source behind a change, the fields that it reads and sees another source change."""
     viewers = {source.name: source for sources in causes.values() for source in sources}
     found: dict[str, list[Field]] = {}
     for name, viewer in viewers.items():
         for fact in plan.resolution.reads.get(name, ()):
             field = node_facts.field_of(fact) or ""
-            if field not in causes:
+            if field not in visible:
                 continue
             is_foreseen = foresight.matters_to(viewer, field, plan.resolution)
             if is_foreseen or any(_sees(viewer, cause, field, plan) for cause in causes[field]):

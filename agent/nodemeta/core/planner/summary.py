@@ -196,5 +196,6 @@ def _local_inputs(step: Step) -> LocalInputs:
         rules=Listing({}, rules.error, rules.definition, too_large),
         overrides=Listing({}, overrides.error, overrides.definition),
         turns=step.turns,
+        kept=step.kept,
         keep_controls=inputs.keep_controls,
     )
