@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from nodemeta.core.model.fields import LEDGER_KEY
-from nodemeta.core.model.resources import REPORTS
+from nodemeta.core.model.resources import API_VERSION, REPORTS, RULES
 from tests.lab.cluster import Machine
 
 TIER = {"a.yaml": "labels: {tier: a}"}
@@ -136,9 +136,41 @@ def test_a_rival_is_named_and_left_alone(cluster):
     assert machine.labels == {"tier": "b"}
 
 
-def test_a_report_that_is_deleted_comes_back(cluster, machine):
+def test_a_report_that_is_deleted_comes_back(cluster):
+    machine = cluster.machine(flags=["--watch-silence=2"])
     cluster.request("DELETE", f"{REPORTS}/node-1")
     assert machine.until(lambda: machine.report)["state"] == "Synced"
+
+
+def test_a_change_brings_a_deleted_report_back_before_the_agent_would_have_looked(cluster):
+    machine = cluster.machine(flags=["--watch-silence=3600"])
+    cluster.request("DELETE", f"{REPORTS}/node-1")
+    cluster.plugin("set", "node-1", "a=1")
+    assert machine.field("a")["state"] == "Applied"
+    assert "cannot write" not in machine.agent.log
+
+
+@pytest.mark.once
+def test_a_condition_that_an_open_watch_drops_after_a_crd_upgrade_does_not_widen_a_rule(empty):
+    cluster = empty
+    cluster.install()
+    machine = cluster.machine()
+    since = machine.version
+    where = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/nodes/properties"
+    cluster.request(
+        "PATCH",
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodemetarules.nodemeta.io",
+        [{"op": "add", "path": f"{where}/newer", "value": {"type": "string"}}],
+        headers={"Content-Type": "application/json-patch+json"},
+    )
+    spec = {"nodes": {"all": True, "newer": "not this Node"}, "labels": {"a": "1"}}
+    rule = {"apiVersion": API_VERSION, "kind": "NodeMetaRule", "metadata": {"name": "r"}}
+    rule["spec"] = spec
+    trial = f"{RULES}?dryRun=All"
+    machine.until(lambda: "newer" in cluster.request("POST", trial, rule)["spec"]["nodes"])
+    cluster.request("POST", RULES, rule)
+    machine.until(lambda: machine.report.get("problemCodes") == ["UnknownField"])
+    assert machine.history(since) == []
 
 
 @pytest.mark.parametrize(

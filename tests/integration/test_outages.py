@@ -33,7 +33,7 @@ def test_a_rule_list_that_fails_at_start_removes_nothing(cluster, proxy, page):
 def test_a_watch_that_fails_while_a_removal_is_being_confirmed_holds_it(cluster, proxy):
     cluster.override("node-1", labels={"a": "1"})
     machine = cluster.machine(via=proxy.address)
-    until(lambda: len(proxy.watches) == 4)
+    until(lambda: len(proxy.watches) == 3)
     since, replaced = machine.version, []
 
     def replace_unseen(request):
@@ -58,7 +58,7 @@ def test_a_watch_recovers_and_misses_nothing(cluster, proxy, how):
     machine = cluster.machine(
         files={"a.yaml": "labels: {a: 1}"}, via=proxy.address, flags=["--watch-silence=3"]
     )
-    until(lambda: len(proxy.watches) == 4)
+    until(lambda: len(proxy.watches) == 3)
     proxy.spoil_watches(how)
     machine.patch({"metadata": {"labels": {"a": "stray"}, "annotations": {"large": "x" * 255_000}}})
     cluster.request("DELETE", f"{RULES}/gone")

@@ -51,7 +51,8 @@ def test_a_report_from_before_a_rule_or_an_override_changed_is_stale(cluster):
 
 
 @pytest.mark.parametrize("damage", [{"state": "Mystery"}, {"inputs": {"readings": "x"}}])
-def test_a_report_that_cannot_be_read_costs_one_node_and_is_rewritten(cluster, machine, damage):
+def test_a_report_that_cannot_be_read_costs_one_node_and_is_rewritten(cluster, damage):
+    machine = cluster.machine(flags=["--watch-silence=2"])
     cluster.machine("fine")
     machine.stop()
     cluster.request("PATCH", f"{REPORTS}/node-1", {"status": damage})

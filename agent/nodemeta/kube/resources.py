@@ -143,4 +143,6 @@ def _outline(spec: RuleSpec, nodes: Selector) -> RuleSpec:
 def _memory(value: object) -> int:
     """An estimate. Python spends far more on a short string or a small map than its text takes."""
     text = msgspec.json.encode(value)
-    return len(text) + 40 * text.count(b'"') + 150 * text.count(b"{")
+    quotes = text.count(b'"') - text.count(b'\\"')  # Those inside a string cost nothing more.
+    maps = text.count(b'{"')
+    return len(text) + 40 * quotes + 150 * maps

@@ -204,6 +204,7 @@ class Watch(Generic[T]):
             await asyncio.sleep(self.backoff.next())
             if await self._read_definition() != self._definition:
                 return await self._list()
+            return await self._list_if_behind()  # After a restore, versions may have caught up.
         return version
 
     def _apply(self, event: _Event) -> str:

@@ -111,6 +111,7 @@ class Reconciler:
             blocks=backoff.blocks(now),
             retries=backoff.retries(now),
             spare_ledger=self._memory.spare_ledger,
+            kept=self._memory.kept,
         )
 
     def _own_node(self) -> Node | None:
@@ -134,9 +135,9 @@ class Reconciler:
         self.planned = True
         memory.timers = step.timers
         if inputs.blocks or inputs.retries:
-            memory.backoff.keep_only(step.plan.unwritten() | step.acting.unwritten())
+            memory.backoff.keep_only(step.plan.unwritten())
         if not inputs.rules.error:
-            memory.turns = step.turns
+            memory.turns, memory.kept = step.turns, step.kept
         if LEDGER_SOURCE not in step.plan.failures and inputs.node.ledger_text:
             memory.spare_ledger = inputs.node.ledger_text
         return step
