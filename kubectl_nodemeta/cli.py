@@ -118,7 +118,7 @@ def _dispatch(words: list[str], flags: Flags) -> int:
 
 
 def _discard_output() -> None:
-    """Or Python would try to write it again at exit, and print that error too."""
+    """Or it would be written again at exit, and fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -134,9 +134,9 @@ def _for_click(word: str) -> list[str]:
     return [word]
 
 
-def main() -> None:
+def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # What the terminal's encoding lacks is shown as an escape, as on standard error.
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    return run(sys.argv[1:])

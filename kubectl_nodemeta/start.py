@@ -1,18 +1,19 @@
-"""The plugin's two entry points, with its start-up tuning, which must come before any import.
+"""The plugin's two entry points, with its tuning, which must come before any import.
 
 The rest of its speed comes from what it does not load: `cli.py` imports only the command that is
 run, and a heavy library is imported by the function that needs it.
 """
 
-import atexit
 import gc
+import os
+import sys
 
 
 def plugin() -> None:
     _tune()
     from kubectl_nodemeta.cli import main
 
-    main()
+    _leave(main())
 
 
 def completion() -> None:
@@ -20,11 +21,22 @@ def completion() -> None:
     from kubectl_nodemeta.completion import main
 
     main()
+    _leave(0)
 
 
 def _tune() -> None:
     # A command is short. Collecting would take 4 ms of its imports, and a third of its time among
     # a fleet's objects. `import --watch` turns it on again.
     gc.disable()
-    # Nor is the last collection, at exit, worth its time.
-    atexit.register(gc.freeze)
+    # A thread that reads an answer needs the interpreter for each 16 kB. Beside one that plans, it
+    # would wait 5 ms each time.
+    sys.setswitchinterval(0.0005)
+
+
+def _leave(status: int) -> None:
+    """At once: taking the interpreter apart costs 4 ms, and requests may still be under way."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)

@@ -12,8 +12,9 @@ from kubectl_nodemeta.usage import options
 @options.recursive
 @click.option("--prune", is_flag=True, help="Count every rule that is not in the files as deleted.")
 @click.option("--snapshot", metavar="FILE", help="Use what `snapshot` saved, and no cluster.")
-@click.option("--check", is_flag=True, help="Exit 1 only for a rejected field or a disruption.")
+@click.option("--check", is_flag=True, help="Exit 1 only if the change may do harm.")
 @click.option("--allow-disruption", is_flag=True, help="Let --check pass with disruptions.")
+@options.ignore_unready
 @click.option(
     "-o",
     "--output",
@@ -30,6 +31,7 @@ def diff(
     snapshot: str | None,
     check: bool,
     allow_disruption: bool,
+    ignore_unready: bool,
     output: str | None,
 ) -> int:
     """Show what these rules and overrides would change, and what that would disrupt.
@@ -48,8 +50,8 @@ def diff(
 
     if not files:
         raise click.UsageError("give the rules with -f")
-    if allow_disruption and not check:
-        raise click.UsageError("--allow-disruption goes with --check")
+    if (allow_disruption or ignore_unready) and not check:
+        raise click.UsageError("--allow-disruption and --ignore-unready go with --check")
     try:
         given = preview.read_input(files, recursive=recursive)
         if snapshot:
@@ -59,6 +61,10 @@ def diff(
     except Failure as error:
         error.exit_status = 2
         raise
-    failing = objections(found, allow_disruption=allow_disruption) if check else None
+    failing = None
+    if check:
+        failing = objections(
+            found, allow_disruption=allow_disruption, ignore_unready=ignore_unready
+        )
     show(found, output, failing)
     return int(found.affects_nodes if failing is None else bool(failing))

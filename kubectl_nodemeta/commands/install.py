@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from kubectl_nodemeta.commands import _installation
-from kubectl_nodemeta.commands.status import show_fleet
+from kubectl_nodemeta.commands import _installation, _show_status
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.fleet import status as statuses
 from kubectl_nodemeta.fleet import wait
 from kubectl_nodemeta.fleet.load import Target
+from kubectl_nodemeta.fleet.survey import Survey
 from kubectl_nodemeta.kube.client import Client
 from kubectl_nodemeta.kube.kubeconfig import Flags
 from kubectl_nodemeta.operations.install import apply, objects, remove, settings
@@ -176,4 +176,4 @@ def _await_and_show(client: Client, agents: Manifest, timeout: float) -> None:
         client, Target(), wait.Terms(timeout=min(_FIRST_REPORTS, left), after_edit=True)
     )
     terminal.say("")
-    show_fleet(statuses.gather(client, Target(), patient=False))
+    _show_status.all_nodes(statuses.gather(Survey(client, Target(), lenient=True), patient=False))

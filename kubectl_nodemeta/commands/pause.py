@@ -10,7 +10,7 @@ from kubectl_nodemeta.operations import edit_and_wait
 from kubectl_nodemeta.operations.edit_and_wait import Job
 from kubectl_nodemeta.operations.edit_overrides import Request
 from kubectl_nodemeta.usage import editing, options
-from kubectl_nodemeta.views.edits import Account
+from kubectl_nodemeta.views.edits import Account, Result
 from nodemeta.core.model.resources import PAUSE_KEY
 
 
@@ -30,10 +30,18 @@ def pause(flags: Flags, /, *, names: Sequence[str], **given: Any) -> None:
     target = editing.target(names, given)
     client = Client(flags)
     overrides = edit_and_wait.targeted(client, target)
+    # Pausing many at once must not hide who had paused one of them, and why.
+    stored = [] if target.names else [it for it in overrides.nodes if it.name in overrides.stored]
+    paused = {node.name for node in stored if overrides.spec_of(node).paused}
+
+    def describe(result: Result) -> Account:
+        return Account(summary="already paused" if result.before.name in paused else "paused")
+
     request = Request(
         change=lambda node, spec: replace(spec, paused=True),
         reason=given["reason"],
         explains=[PAUSE_KEY],
+        leaves=paused,
     )
-    job = Job(request=request, describe=lambda result: Account(summary="paused"))
+    job = Job(request=request, describe=describe)
     edit_and_wait.run(client, overrides, job, editing.edit_options(given))

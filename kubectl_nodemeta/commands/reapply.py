@@ -14,7 +14,7 @@ from kubectl_nodemeta.operations import edit_and_wait
 from kubectl_nodemeta.operations.edit_and_wait import Job
 from kubectl_nodemeta.operations.edit_overrides import Request
 from kubectl_nodemeta.output import changes, terminal
-from kubectl_nodemeta.usage import arguments, editing, options, suggestions
+from kubectl_nodemeta.usage import arguments, editing, options
 from kubectl_nodemeta.views import edits
 from nodemeta.core.model.fields import Field
 from nodemeta.core.model.inputs import State
@@ -24,12 +24,7 @@ from nodemeta.core.model.resources import OverrideSpec, Reapply
 
 
 @click.command()
-@click.argument(
-    "words",
-    nargs=-1,
-    metavar="NODE[,NODE]... [KEY]...",
-    shell_complete=suggestions.nodes_then_labels,
-)
+@options.nodes_then_keys
 @options.reason
 @options.yes
 @options.overriding
@@ -45,8 +40,7 @@ def reapply(flags: Flags, /, *, words: Sequence[str], **given: Any) -> None:
       kubectl nodemeta reapply worker-1,worker-2 example.com/rack
       kubectl nodemeta reapply --all --dry-run
     """
-    named = 1 if editing.names_nodes(given) else 0
-    target, keys = editing.target(words[:named], given), words[named:]
+    target, keys = editing.target_and_keys(words, given)
     client = Client(flags)
     overrides = edit_and_wait.targeted(client, target)
     fleet = edit_and_wait.with_reports(client, overrides)

@@ -11,7 +11,7 @@ from kubectl_nodemeta.operations import edit_and_wait, edit_overrides
 from kubectl_nodemeta.operations.edit_and_wait import Job
 from kubectl_nodemeta.operations.edit_overrides import Request
 from kubectl_nodemeta.output import terminal
-from kubectl_nodemeta.usage import arguments, editing, options, suggestions
+from kubectl_nodemeta.usage import arguments, editing, options
 from kubectl_nodemeta.views import edits
 from nodemeta.core.model import fields
 from nodemeta.core.model.body import sections
@@ -21,12 +21,7 @@ from nodemeta.core.model.resources import OverrideSpec
 
 
 @click.command()
-@click.argument(
-    "words",
-    nargs=-1,
-    metavar="NODE[,NODE]... [KEY]...",
-    shell_complete=suggestions.nodes_then_labels,
-)
+@options.nodes_then_keys
 @options.other_fields(annotation="KEY", taint="KEY[:EFFECT]")
 @click.option(
     "--ignore-source", "ignored", multiple=True, metavar="GLOB", help="Use this source again."
@@ -49,9 +44,8 @@ def unset(
       kubectl nodemeta unset worker-1,worker-2 --taint gpu
       kubectl nodemeta unset --all --everything
     """
-    named = 1 if editing.names_nodes(given) else 0
-    target = editing.target(words[:named], given)
-    keys = arguments.keys(words[named:], given["annotations"], given["taints"])
+    target, labels = editing.target_and_keys(words, given)
+    keys = arguments.keys(labels, given["annotations"], given["taints"])
     if not (keys or ignored or everything):
         raise click.UsageError(
             "say what to unset: KEY, --annotation, --taint, --ignore-source or --everything"

@@ -26,7 +26,7 @@ def version(flags: Flags, client_only: bool) -> None:
     """
     terminal.say(f"Plugin: {VERSION}")
     if not client_only:
-        agents = Counter(row["Agent"] or "unknown" for row in Client(flags).table(REPORTS))
+        agents = Counter(each or "unknown" for each in Client(flags).column(REPORTS, "Agent"))
         listed = ", ".join(
             f"{each} on {count(nodes, 'Node')}" for each, nodes in agents.most_common()
         )

@@ -9,6 +9,10 @@ from msgspec import Struct, field
 from kubectl_nodemeta.fleet.load import AGENT_PODS, unless_forbidden
 from kubectl_nodemeta.kube.client import Client
 from nodemeta.core.model.node import Condition, Node
+from nodemeta.core.model.reasons import Code, Reason
+
+NO_AGENT = Reason(Code.NO_AGENT, "it has no ready agent")
+NOT_SELECTED = Reason(Code.NOT_SELECTED, "the agents' DaemonSet does not select it")
 
 
 class Agent(Enum):
@@ -43,6 +47,14 @@ class AgentPod(Struct, gc=False):
             return Agent.READY
         started = all("running" in each.state for each in self.status.container_statuses)
         return Agent.NOT_READY if self.status.phase == "Running" and started else Agent.ABSENT
+
+    @property
+    def waits_for(self) -> str:
+        """Why a container does not run, in Kubernetes' words."""
+        for container in self.status.container_statuses:
+            if waiting := container.state.get("waiting"):
+                return ": ".join(filter(None, (waiting.get("reason"), waiting.get("message"))))
+        return ""
 
 
 def pods(client: Client, names: Sequence[str] = ()) -> list[AgentPod] | None:

@@ -9,12 +9,13 @@ from kubectl_nodemeta.fleet import predict
 from kubectl_nodemeta.fleet.impact.result import Impact
 from kubectl_nodemeta.fleet.load import FleetNode
 from kubectl_nodemeta.fleet.predict import Change
+from kubectl_nodemeta.fleet.rule_index import RuleIndex
 from nodemeta.core.model import fields
 from nodemeta.core.model.fields import Field, Value
 from nodemeta.core.model.inputs import TROUBLED
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.report import NodeState
-from nodemeta.core.model.resources import Override, OverrideSpec, Rule
+from nodemeta.core.model.resources import Override, OverrideSpec
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.waits import is_immediate
 
@@ -56,19 +57,20 @@ class Effects(Struct):
 def effect_on(
     each: FleetNode,
     new: Override | None,
-    rules: Mapping[str, Rule] | None,
+    rules: RuleIndex | None,
     typed: Mapping[Field, Value],
 ) -> Effect:
     """What is about to happen anyway, such as a rollout, is not the edit's effect."""
-    now, then = each.inputs(rules or {}), replace(each, override=new).inputs(rules or {})
+    now, then = each.inputs({}), replace(each, override=new).inputs({})
     if rules is None or not (each.report and now and then):
         uncovers = each.node.ledger_text is not None and _uncovers(each.override, new)
         return Effect(each.node, each.node.after(typed), guessed=True, may_evict=uncovers)
     before = each.node
-    prediction = predict.predict(then)
+    prediction = predict.predict_quickly(rules, then, each.report)
     after = prediction.node
     if each.report.state != NodeState.SYNCED and not each.report.frozen:
-        altered = {change.field for change in predict.between(predict.predict(now).node, after)}
+        anyway = predict.predict_quickly(rules, now, each.report).node
+        altered = {change.field for change in predict.between(anyway, after)}
         # What the override asks for comes at once, even if a rollout would bring it some day.
         altered |= {
             it.field for it in prediction.first.changes if is_immediate(it, prediction.first)

@@ -21,7 +21,7 @@ from nodemeta.core.planner.summary import field_statuses
 
 NO_REPORT = Reason(Code.NO_REPORT, "its agent has not reported yet")
 _UNREADABLE = Reason(Code.REPORT_UNREADABLE, "its report cannot be read by this version")
-_BEHIND = Reason(Code.REPORT_OUT_OF_DATE, "its agent has not caught up")
+BEHIND = Reason(Code.REPORT_OUT_OF_DATE, "its agent has not caught up")
 
 
 def doubt(each: FleetNode, rules: RuleIndex | None) -> Reason | None:
@@ -46,10 +46,8 @@ def _expected(each: FleetNode, rules: RuleIndex | None) -> Plan | None:
     inputs, report = each.inputs({}), each.report
     if rules is None or each.override_unknown or not (inputs and report):
         return None
-    traits = rule_index.traits_of(each.node, inputs.readings)
-    traits |= rule_index.named(source.name for source in report.sources)
     inputs = replace(inputs, keep_controls=report.inputs.keep_controls)
-    return rule_index.plan_with(rules, inputs, traits)
+    return rule_index.plan_as_reported(rules, inputs, report)
 
 
 def untrue_fields(each: FleetNode, rules: RuleIndex | None) -> set[Field]:
@@ -72,7 +70,7 @@ def _against_node(each: FleetNode, report: ReportStatus) -> Reason | None:
             return Reason(Code.REPORT_OUT_OF_DATE, message)
     gate = report.inputs.settings.gate
     gated = any(taint["key"] == gate for taint in each.node.spec.taints)
-    return _BEHIND if gated and report.state == NodeState.SYNCED else None
+    return BEHIND if gated and report.state == NodeState.SYNCED else None
 
 
 def _against_override(each: FleetNode, report: ReportStatus) -> Reason | None:
@@ -85,8 +83,8 @@ def _against_override(each: FleetNode, report: ReportStatus) -> Reason | None:
     wanted = dict(spec.pairs())
     applied = [status for status in reported.values() if status.state == State.APPLIED]
     if spec.paused or reported.keys() != wanted.keys():
-        return _BEHIND
-    return _BEHIND if any(status.value != wanted[status.field] for status in applied) else None
+        return BEHIND
+    return BEHIND if any(status.value != wanted[status.field] for status in applied) else None
 
 
 def _against_plan(expected: Plan, report: ReportStatus) -> Reason | None:
@@ -106,7 +104,7 @@ def _against_plan(expected: Plan, report: ReportStatus) -> Reason | None:
         has_turn = rollout.is_current(report.inputs.turns.get(name), rule)
         if rule.spec.rollout and not (has_turn or unknown or inputs.rules.error):
             same = False
-    return None if same else _BEHIND
+    return None if same else BEHIND
 
 
 def _gist(statuses: Iterable[FieldStatus]) -> list[tuple[str | None, ...]]:

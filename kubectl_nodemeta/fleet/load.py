@@ -1,7 +1,9 @@
-"""Gathering Nodes with their reports and overrides, and planning for them as their agents would."""
+"""Gathering Nodes with their reports and overrides."""
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
@@ -9,6 +11,7 @@ from msgspec import Struct
 from kubectl_nodemeta.errors import ApiError, Failure
 from kubectl_nodemeta.kube import parallel
 from kubectl_nodemeta.kube.client import Client
+from kubectl_nodemeta.kube.parallel import Started
 from nodemeta.core.model.inputs import Inputs
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.report import Report, ReportStatus, StoredReport
@@ -59,40 +62,84 @@ class FleetNode(Struct):
         return inputs.at(time.time())
 
 
-def at_once(*jobs: Callable[[], Any], few: bool = False) -> list[Any]:
-    """For a few small answers, one connection is quicker than a handshake for each."""
-    if few:
-        return [job() for job in jobs]
-    return parallel.each(lambda job: job(), jobs)
+class Download:
+    """A target's Nodes with their reports and overrides, on their way from now on.
 
+    Iterating gives each Node as soon as it is complete, in no particular order, so a fleet's first
+    page is worked on while the server writes the next.
+    """
 
-def by_name(
-    client: Client, collection: str, kind: type[T], names: Collection[str], *, cached: bool = False
-) -> dict[str, T]:
-    """With no names, all of them."""
-    if 0 < len(names) <= FEW:
-        found = [
-            each
-            for each in parallel.each(lambda name: client.get(collection, name, kind), list(names))
-            if each
-        ]
-    else:
-        found = client.items(collection, kind, cached=cached)
-    wanted = set(names)
-    return {
-        each.metadata.name: each for each in found if not wanted or each.metadata.name in wanted
-    }
-
-
-def nodes(client: Client, target: Target, *, cached: bool = False) -> list[Node]:
-    if not target.names:
-        return sorted(
-            client.items(NODES, Node, selector=target.selector, cached=cached),
-            key=lambda node: node.name,
+    def __init__(
+        self,
+        client: Client,
+        target: Target,
+        *,
+        again: bool = False,
+        needs_overrides: bool = True,
+    ) -> None:
+        """When we look `again`, a Node may have gone."""
+        self._client = client
+        self._required = () if again else target.names
+        self._nodes = parallel.ahead(_pages(client, NODES, Node, target, cached=True))
+        self._reports = parallel.ahead(
+            _pages(client, REPORTS, StoredReport, Target(target.names), cached=True)
         )
-    found = by_name(client, NODES, Node, target.names, cached=cached)
+        fetch = partial(overrides, client, target.names)
+        self.overrides = Started(fetch if needs_overrides else partial(unless_forbidden, fetch))
+
+    def __iter__(self) -> Iterator[FleetNode]:
+        seen = set()
+        for node, stored in pairs(self._nodes, self._reports):
+            found = self.overrides.result()
+            each = join(node, stored.report() if stored else None, (found or {}).get(node.name))
+            each.override_unknown = found is None
+            if each.report:
+                each.report.history = []  # It is large, and only `history` reads it.
+            seen.add(node.name)
+            yield each
+        require(self._client, self._required, seen)
+
+
+def pairs(
+    left: Iterator[dict[str, T]], right: Iterator[dict[str, V]]
+) -> Iterator[tuple[T, V | None]]:
+    """Each object of the left pages, with its namesake from the right ones if it has any."""
+    lefts: dict[str, T] = {}
+    rights: dict[str, V] = {}
+    for left_page, right_page in zip_longest(left, right):
+        lefts |= left_page or {}
+        rights |= right_page or {}
+        for name in [name for name in lefts if name in rights]:
+            yield lefts.pop(name), rights.pop(name)
+    for alone in lefts.values():
+        yield alone, None
+
+
+def _pages(
+    client: Client, collection: str, kind: type[T], target: Target, *, cached: bool = False
+) -> Iterator[dict[str, T]]:
+    """Each by name."""
+    wanted = set(target.names)
+    if 0 < len(wanted) <= FEW:
+        found = parallel.each(lambda name: client.get(collection, name, kind), list(wanted))
+        yield {each.metadata.name: each for each in found if each}
+        return
+    for page in client.pages(collection, kind, client.listing(target.selector, cached=cached)):
+        named = {each.metadata.name: each for each in page.items or ()}
+        yield {name: each for name, each in named.items() if not wanted or name in wanted}
+
+
+def _by_name(
+    client: Client, collection: str, kind: type[T], target: Target, *, cached: bool = False
+) -> dict[str, T]:
+    pages = _pages(client, collection, kind, target, cached=cached)
+    return {name: each for page in pages for name, each in page.items()}
+
+
+def nodes(client: Client, target: Target) -> list[Node]:
+    found = _by_name(client, NODES, Node, target)
     require(client, target.names, found)
-    return [found[name] for name in target.names]
+    return [found[name] for name in target.names or sorted(found)]
 
 
 def require(client: Client, names: Sequence[str], found: Collection[str]) -> None:
@@ -101,7 +148,7 @@ def require(client: Client, names: Sequence[str], found: Collection[str]) -> Non
     from difflib import get_close_matches
 
     try:
-        close = get_close_matches(missing[0], [row["Name"] for row in client.table(NODES)], n=1)
+        close = get_close_matches(missing[0], client.column(NODES, "Name"), n=1)
     except ApiError:
         close = []
     more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
@@ -110,31 +157,21 @@ def require(client: Client, names: Sequence[str], found: Collection[str]) -> Non
     )
 
 
-def fleet_nodes(client: Client, target: Target, *, missing_ok: bool = False) -> list[FleetNode]:
-    found, reported, overridden = at_once(
-        lambda: selected(client, target, missing_ok=missing_ok),
-        lambda: reports(client, target.names),
-        lambda: overrides(client, target.names),
-        few=len(target.names) == 1,
-    )
-    return joined(found, reported, overridden)
+def join(node: Node, report: Report | None, override: Override | None) -> FleetNode:
+    each = FleetNode(node, override=override)
+    if report and report.is_of(node.metadata.uid):
+        each.report, each.report_unreadable = report.status, report.unreadable
+    return each
 
 
 def joined(
     found: Sequence[Node], reported: Mapping[str, Report], overridden: Mapping[str, Override]
 ) -> list[FleetNode]:
-    fleet = []
-    for node in found:
-        each = FleetNode(node, override=overridden.get(node.name))
-        report = reported.get(node.name)
-        if report and report.is_of(node.metadata.uid):
-            each.report, each.report_unreadable = report.status, report.unreadable
-        fleet.append(each)
-    return fleet
+    return [join(node, reported.get(node.name), overridden.get(node.name)) for node in found]
 
 
 def report_of(client: Client, name: str) -> tuple[Node, ReportStatus]:
-    (each,) = joined(selected(client, Target([name])), reports(client, [name]), {})
+    (each,) = joined(nodes(client, Target([name])), reports(client, [name]), {})
     if each.report_unreadable:
         raise Failure(f"the report of {name} cannot be read by this version")
     if not each.report:
@@ -142,19 +179,14 @@ def report_of(client: Client, name: str) -> tuple[Node, ReportStatus]:
     return each.node, each.report
 
 
-def selected(client: Client, target: Target, *, missing_ok: bool = False) -> list[Node]:
-    if missing_ok and target.names:
-        return list(by_name(client, NODES, Node, target.names, cached=True).values())
-    return nodes(client, target, cached=True)
-
-
-def reports(client: Client, names: Collection[str]) -> dict[str, Report]:
-    stored = by_name(client, REPORTS, StoredReport, names, cached=True)
+def reports(client: Client, names: Sequence[str]) -> dict[str, Report]:
+    stored = _by_name(client, REPORTS, StoredReport, Target(names), cached=True)
     return {name: each.report() for name, each in stored.items()}
 
 
-def overrides(client: Client, names: Collection[str]) -> dict[str, Override]:
-    stored = by_name(client, OVERRIDES, Stored, names)
+def overrides(client: Client, names: Sequence[str]) -> dict[str, Override]:
+    """With no names, all of them."""
+    stored = _by_name(client, OVERRIDES, Stored, Target(names))
     return {name: each.override() for name, each in stored.items()}
 
 

@@ -1,11 +1,18 @@
 """What an agent would do with some inputs, by running its own planner."""
 
-from msgspec import Struct
+from functools import cached_property
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubectl_nodemeta.fleet import rule_index
+from kubectl_nodemeta.fleet.rule_index import RuleIndex
 from nodemeta.core.model import fields
 from nodemeta.core.model.fields import Field, Value
 from nodemeta.core.model.inputs import Inputs
 from nodemeta.core.model.node import Node
+from nodemeta.core.model.report import ReportStatus
+from nodemeta.core.planner import node_facts
 from nodemeta.core.planner.plan import Plan, outcome, plan
 
 
@@ -19,13 +26,15 @@ class Change(Struct, frozen=True):
         return fields.evicts(self.field) and self.after not in (None, self.before)
 
 
-class Prediction(Struct):
+class Prediction(Struct, dict=True):
     first: Plan  # From the Node as it is. Its decisions say who withdraws what, and why.
-    at_rest: Plan  # Once all is written, as if nothing were frozen.
+    at_rest: Plan  # The last plan, as if nothing were frozen.
 
-    @property
+    @cached_property
     def node(self) -> Node:
-        return self.at_rest.inputs.node
+        """Once all is written."""
+        node, writes = self.at_rest.inputs.node, self.at_rest.writes
+        return node.after(writes) if writes else node
 
     @property
     def changes(self) -> list[Change]:
@@ -35,6 +44,25 @@ class Prediction(Struct):
 def predict(inputs: Inputs) -> Prediction:
     first = plan(inputs)
     return Prediction(first, outcome(first))
+
+
+def predict_quickly(rules: RuleIndex, inputs: Inputs, report: ReportStatus) -> Prediction:
+    """The same Node and the same problems, but `at_rest` may still have its patch to write.
+
+    It tries only the rules that may be for this Node, and plans once if one patch must be all.
+    """
+    first = rule_index.plan_as_reported(rules, inputs, report)
+    if _may_take_more_patches(first):
+        return predict(replace(inputs, rules=replace(inputs.rules, items=rules.rules)))
+    return Prediction(first, first)
+
+
+def _may_take_more_patches(first: Plan) -> bool:
+    """True if a claim goes, or if some source reads a field whose value or entry changes."""
+    touched = [each for each in first.decisions if each.changes or each.entry != each.old]
+    facts = {name for names in first.resolution.reads.values() for name in names}
+    read = set(map(node_facts.field_of, facts))
+    return any(each.field in read or each.forgotten() for each in touched)
 
 
 def between(before: Node, after: Node) -> list[Change]:

@@ -12,13 +12,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from nodemeta.core.model import fields, ledger
+from nodemeta.core.model import fields
 from nodemeta.core.model.fields import Field
 from nodemeta.core.model.inputs import Inputs, State
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.readings import Reading
+from nodemeta.core.model.report import ReportStatus
 from nodemeta.core.model.resources import MAX_RULES, Rule
-from nodemeta.core.model.selectors import Selector
+from nodemeta.core.model.selectors import Selector, Unknown
 from nodemeta.core.model.source_names import of_rule
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.plan import Plan, plan
@@ -55,16 +56,34 @@ class RuleIndex:
 
 
 def plan_with(index: RuleIndex, inputs: Inputs, traits: set[Trait]) -> Plan:
-    """Adds to `traits`: a planned label may let more rules in, which may plan more labels."""
+    """Adds to `traits`: the ledger and a planned label may let more rules in, and so on."""
     # Past the limit the planner must see how many there are, and then tries none.
     rules = index.rules if len(index.rules) > MAX_RULES else index.candidates(traits)
     while True:
         planned = plan(replace(inputs, rules=replace(inputs.rules, items=rules)))
-        traits |= planned_traits(planned.decisions)
+        traits |= planned_traits(planned.decisions) | named(planned.old.claimants())
         more = index.candidates(traits)
         if more.keys() <= rules.keys():
             return planned
         rules = more
+
+
+def plan_as_reported(index: RuleIndex, inputs: Inputs, report: ReportStatus) -> Plan:
+    """With the rules that the agent has met, too: one may have failed before it could select."""
+    traits = traits_of(inputs.node, inputs.readings) | named(each.name for each in report.sources)
+    return plan_with(index, inputs, traits)
+
+
+def may_match(node: Node, selector: Selector) -> bool:
+    """By the Node's name and present labels alone."""
+
+    def fact(name: str) -> str:
+        raise Unknown(name)
+
+    try:
+        return selector.matches(node.name, node.metadata.labels.get, fact)
+    except Unknown:
+        return True
 
 
 def named(sources: Iterable[str]) -> set[Trait]:
@@ -85,10 +104,7 @@ def traits_of(node: Node, readings: Sequence[Reading] | None) -> set[Trait]:
         traits.update(map(_unknown, reading.hidden))
         if reading.state == "failed":
             traits.add(_ANY_FACT)
-    try:
-        return traits | named(ledger.decode(node.ledger_text).claimants())
-    except ledger.LedgerError:
-        return traits
+    return traits
 
 
 def planned_traits(decisions: Iterable[Decision]) -> set[Trait]:

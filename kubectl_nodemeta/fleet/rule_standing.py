@@ -16,7 +16,7 @@ from kubectl_nodemeta.files.lint.findings import Verdict, spell
 from kubectl_nodemeta.fleet import agents, freshness, rule_index, versions
 from kubectl_nodemeta.fleet.agents import Agent
 from kubectl_nodemeta.fleet.load import FleetNode
-from kubectl_nodemeta.fleet.rule_index import RuleIndex, Trait
+from kubectl_nodemeta.fleet.rule_index import RuleIndex, Trait, may_match
 from kubectl_nodemeta.fleet.rule_status import Phase, Progress, RuleStatus, Standing, Tally
 from nodemeta.core.model import fields
 from nodemeta.core.model.inputs import TROUBLED, State
@@ -24,14 +24,12 @@ from nodemeta.core.model.node import Node
 from nodemeta.core.model.reasons import Code, Reason, internal_error
 from nodemeta.core.model.report import ReportStatus
 from nodemeta.core.model.resources import Rule
-from nodemeta.core.model.selectors import Unknown
 from nodemeta.core.model.source_names import ALL_RULES, of_rule, rule_of
 from nodemeta.core.planner import rollout
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.plan import Plan
 
 _APPLIED = Standing(Progress.APPLIED)
-_NO_AGENT = Reason(Code.NO_AGENT, "it has no ready agent")
 _BY_CHOICE = (Code.PAUSED, Code.OBSERVING)
 # A rule that fails for one of these may work later as it is. Any other cause is in the rule.
 _NOT_THE_RULES_FAULT = (
@@ -171,7 +169,9 @@ def _too_new(planned: Plan, version: str) -> dict[str, Standing]:
     found = {}
     for name, rule in planned.inputs.rules.items.items():
         unknown = versions.ignored_by(version, rule.spec)
-        if unknown and (of_rule(name) in planned.read or _may_match(planned.inputs.node, rule)):
+        if unknown and (
+            of_rule(name) in planned.read or may_match(planned.inputs.node, rule.spec.nodes)
+        ):
             problem = Reason(
                 Code.AGENT_TOO_OLD, f"its agent, {version}, is too old for {unknown[0]}"
             )
@@ -181,19 +181,7 @@ def _too_new(planned: Plan, version: str) -> dict[str, Standing]:
 
 def _unjudged(node: Node, rules: Mapping[str, Rule], why: Reason | None) -> dict[str, Standing]:
     standing = Standing(Progress.PENDING, problem=why)
-    return {name: standing for name, rule in rules.items() if _may_match(node, rule)}
-
-
-def _may_match(node: Node, rule: Rule) -> bool:
-    """By the Node's name and present labels alone."""
-
-    def fact(name: str) -> str:
-        raise Unknown(name)
-
-    try:
-        return rule.spec.nodes.matches(node.name, node.metadata.labels.get, fact)
-    except Unknown:
-        return True
+    return {name: standing for name, rule in rules.items() if may_match(node, rule.spec.nodes)}
 
 
 def _while_frozen(standing: Standing, frozen: Reason) -> Standing:
@@ -216,5 +204,5 @@ def _given_the_agent(standing: Standing, each: FleetNode, agent: Agent) -> Stand
         if problem.code == Code.WRITE_FAILED:
             return replace(standing, problem=problem)
     if agent in (Agent.ABSENT, Agent.NOT_READY):
-        return replace(standing, problem=_NO_AGENT)
+        return replace(standing, problem=agents.NO_AGENT)
     return standing

@@ -1,6 +1,8 @@
 """All that `diff` needs of a cluster, as a file."""
 
 import time
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -8,11 +10,13 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from kubectl_nodemeta.errors import Failure
-from kubectl_nodemeta.fleet import load
+from kubectl_nodemeta.fleet import status
 from kubectl_nodemeta.fleet.impact import gather
 from kubectl_nodemeta.fleet.impact.objects import Objects
 from kubectl_nodemeta.fleet.load import FleetNode, Target
+from kubectl_nodemeta.fleet.survey import Survey
 from kubectl_nodemeta.kube.client import Client
+from kubectl_nodemeta.kube.parallel import Started
 from nodemeta.core.model import times
 from nodemeta.core.model.metadata import ObjectMeta
 from nodemeta.core.model.resources import Rule
@@ -37,13 +41,15 @@ class Snapshot(_Head):
     rules: dict[str, Rule]
     nodes: list[FleetNode]
     objects: Objects
+    doubtful: dict[str, bool] = {}  # As `Fleet.doubtful`.
 
 
 def take(client: Client) -> Snapshot:
     taken = times.timestamp(time.time())
-    rules = load.rules(client)
-    nodes = [_trimmed(each) for each in load.fleet_nodes(client, Target())]
-    return Snapshot(FORMAT, taken, rules, nodes, gather.objects(client))
+    objects = Started(partial(gather.objects, client))
+    fleet = status.gather(Survey(client, Target()), patient=True)
+    nodes = [_trimmed(each) for each in fleet.in_order()]
+    return Snapshot(FORMAT, taken, fleet.rules or {}, nodes, objects.result(), fleet.doubtful())
 
 
 def read(path: str) -> Snapshot:
@@ -65,13 +71,22 @@ def read(path: str) -> Snapshot:
     return snapshot
 
 
+def require_enough_for(rules: Mapping[str, Rule]) -> None:
+    """A rule that read what is left out would find it missing, and the answer would be wrong."""
+    for name, rule in rules.items():
+        text = msgspec.json.encode(rule.spec).decode()
+        for key in _LEFT_OUT:
+            if key in text:
+                raise Failure(f"rule {name} names the annotation {key}, which no snapshot holds")
+
+
 def _trimmed(each: FleetNode) -> FleetNode:
     """Without what `diff` does not read, such as who changed what."""
     metadata, report, override = each.node.metadata, each.report, each.override
     annotations = {key: it for key, it in metadata.annotations.items() if key not in _LEFT_OUT}
     metadata = replace(metadata, annotations=annotations, managed_fields=Raw(b"[]"))
     if report:
-        waiting = [status for status in report.fields if status.due]
+        waiting = [field for field in report.fields if field.due]
         report = replace(report, fields=waiting, history=[], conditions=[], sources=[])
     if override:
         override = replace(override, metadata=ObjectMeta(override.metadata.name))

@@ -1,20 +1,22 @@
 """The value that `status` shows: each Node's report, judged by its agent and by the live Node."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubectl_nodemeta.fleet import agents, freshness, load
+from kubectl_nodemeta.fleet import agents, freshness
 from kubectl_nodemeta.fleet.agents import Agent
 from kubectl_nodemeta.fleet.load import FleetNode, Target
 from kubectl_nodemeta.fleet.rule_index import RuleIndex
-from kubectl_nodemeta.kube.client import Client
+from kubectl_nodemeta.fleet.survey import Survey
+from nodemeta.core.model.fields import Field
 from nodemeta.core.model.inputs import State
 from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.model.report import FieldStatus, NodeState, SourceStatus
 from nodemeta.core.model.resources import Rule
+from nodemeta.core.text import cut
 
 REPORT_LAG = 2.5  # Seconds by which a healthy agent's report can follow its patch.
 _FAILING = (NodeState.NO_AGENT, NodeState.STALE, NodeState.DEGRADED)
@@ -38,6 +40,10 @@ class NodeStatus(Struct, rename="camel"):
     fields: list[FieldStatus] = []
     sources: list[SourceStatus] = []
 
+    @property
+    def lacks_current_report(self) -> bool:
+        return self.state in (NodeState.NO_AGENT, NodeState.STALE) or self.code == Code.NO_REPORT
+
 
 class Fleet(Struct):
     items: list[NodeStatus]  # Problems first.
@@ -46,14 +52,36 @@ class Fleet(Struct):
     agents: dict[str, Agent] = {}
     warnings: list[str] = []
 
+    def doubtful(self) -> dict[str, bool]:
+        """The Nodes whose machines may have changed unreported, each with whether it is down."""
+        return {
+            item.node: item.down
+            for item in self.items
+            if item.lacks_current_report and item.code != Code.AGENT_TOO_OLD
+        }
+
+    def in_order(self) -> list[FleetNode]:
+        return [self.nodes[name] for name in sorted(self.nodes)]
+
     def fails_check(self, *, ignore_unready: bool) -> bool:
         counted = (item for item in self.items if not (ignore_unready and item.down))
         return any(item.state in _FAILING for item in counted)
 
 
-def gather(client: Client, target: Target, *, patient: bool) -> Fleet:
-    """If `patient`, a report that is behind gets a moment to catch up."""
-    fleet = _look(client, target, missing_ok=False)
+class Checked(Struct):
+    """A Node whose report has been compared with what is true now."""
+
+    of: FleetNode
+    doubt: Reason | None = None
+    untrue: Collection[Field] = ()  # The fields that the report calls Applied, and should not.
+
+
+def gather(survey: Survey, *, patient: bool, replan: bool = True) -> Fleet:
+    """If `patient`, a report that is behind gets a moment to catch up.
+
+    Without `replan`, the items are not checked against the rules, and must not be shown.
+    """
+    fleet = _look(survey, replan=replan)
     deadline, pause = time.monotonic() + REPORT_LAG, 0.05
     while patient and time.monotonic() < deadline:
         lagging = [item.node for item in fleet.items if item.code == Code.REPORT_OUT_OF_DATE]
@@ -61,7 +89,8 @@ def gather(client: Client, target: Target, *, patient: bool) -> Fleet:
             break
         time.sleep(pause)
         pause *= 2
-        fresh = _look(client, Target(lagging), missing_ok=True)
+        again = Survey(survey.client, Target(lagging), again=True, lenient=survey.lenient)
+        fresh = _look(again, replan=replan)
         fleet.items = [item for item in fleet.items if item.code != Code.REPORT_OUT_OF_DATE]
         fleet.items += fresh.items
         fleet.nodes |= fresh.nodes
@@ -70,48 +99,48 @@ def gather(client: Client, target: Target, *, patient: bool) -> Fleet:
     return fleet
 
 
-def _look(client: Client, target: Target, *, missing_ok: bool) -> Fleet:
-    nodes, reports, overrides, pods, rules = load.at_once(
-        lambda: load.selected(client, target, missing_ok=missing_ok),
-        lambda: load.reports(client, target.names),
-        lambda: load.unless_forbidden(lambda: load.overrides(client, target.names)),
-        lambda: agents.pods(client, target.names),
-        lambda: load.unless_forbidden(lambda: load.rules(client)),
-        few=len(target.names) == 1,
-    )
-    joined = load.joined(nodes, reports, overrides or {})
-    fleet = Fleet([], {each.node.name: each for each in joined}, rules)
+def _look(survey: Survey, *, replan: bool) -> Fleet:
+    namespace, rules = survey.client.namespace, survey.rules.result()
+    index = RuleIndex(rules) if replan and rules is not None else None
+    checked = [check(each, index) for each in survey.nodes]
+    pods = survey.pods.result()
+    of_node = agents.of_nodes(survey.client, [each.of.node for each in checked], pods)
+    waiting = {pod.spec.node_name: pod.waits_for for pod in pods or ()}
+    fleet = Fleet([], {each.of.node.name: each.of for each in checked}, rules, of_node)
+    for each in checked:
+        name = each.of.node.name
+        fleet.items.append(judge(each, of_node[name], namespace, waiting.get(name, "")))
     if pods is None:
         fleet.warnings.append(
-            f"you may not list Pods in {client.namespace}, "
+            f"you may not list Pods in {namespace}, "
             "so a Node whose agent has died shows its last report"
         )
-    if rules is None or overrides is None:
+    if rules is None or survey.nodes.overrides.result() is None:
         fleet.warnings.append(
             "you may not read the rules and overrides, so reports are checked against Nodes alone"
         )
-    checked_against = None if rules is None else RuleIndex(rules)
-    fleet.agents = agents.of_nodes(client, nodes, pods)
-    for each in joined:
-        each.override_unknown = overrides is None
-        agent = fleet.agents[each.node.name]
-        fleet.items.append(judge(each, agent, checked_against, client.namespace))
     return fleet
 
 
-def judge(each: FleetNode, agent: Agent, rules: RuleIndex | None, namespace: str) -> NodeStatus:
-    name = each.node.name
-    if agent is Agent.NOT_WANTED:
-        detail = "the agents' DaemonSet does not select it"
-        return NodeStatus(name, NodeState.UNMANAGED, Code.NOT_SELECTED, detail=detail)
-    item = _as_reported(each)
-    item.down = agents.is_down(each.node, agent)
+def check(each: FleetNode, rules: RuleIndex | None) -> Checked:
     doubt = freshness.doubt(each, rules)
     if doubt and doubt.code != Code.REPORT_UNREADABLE:
-        untrue = freshness.untrue_fields(each, rules)
+        return Checked(each, doubt, freshness.untrue_fields(each, rules))
+    return Checked(each, doubt)
+
+
+def judge(checked: Checked, agent: Agent, namespace: str, pod_waits_for: str = "") -> NodeStatus:
+    each, doubt, untrue = checked.of, checked.doubt, checked.untrue
+    if agent is Agent.NOT_WANTED:
+        why = agents.NOT_SELECTED
+        return NodeStatus(each.node.name, NodeState.UNMANAGED, why.code, detail=why.message)
+    item = _as_reported(each)
+    item.down = agents.is_down(each.node, agent)
+    if untrue:
         item.fields = [_as_on_node(it, each) if it.field in untrue else it for it in item.fields]
     if agent is Agent.ABSENT:
-        reason = Reason(Code.NO_AGENT, f"no ready agent Pod in {namespace}")
+        cause = f" ({cut(pod_waits_for, 300)})" if pod_waits_for else ""
+        reason = Reason(Code.NO_AGENT, f"no ready agent Pod in {namespace}{cause}")
         return _overruled(item, each, NodeState.NO_AGENT, reason)
     if agent is Agent.NOT_READY:
         message = f"its agent is not ready; see its Pod's log in {namespace}"

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from kubectl_nodemeta.fleet import agents, freshness, load
 from kubectl_nodemeta.fleet.agents import Agent
-from kubectl_nodemeta.fleet.load import FleetNode, Target
+from kubectl_nodemeta.fleet.load import Download, FleetNode, Target
 from kubectl_nodemeta.fleet.rule_index import RuleIndex
 from kubectl_nodemeta.kube.client import Client
 from kubectl_nodemeta.output import terminal
@@ -18,7 +18,6 @@ from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.model.report import FieldStatus, NodeState, ReportStatus
 from nodemeta.core.text import count
 
-_NO_AGENT = Reason(Code.NO_AGENT, "it has no ready agent")
 _NO_AGENT_GRACE = 3.0  # Seconds for which an edit waits for an agent whose Pod is not ready.
 _QUICK = 0.5  # Seconds in which an edit usually arrives. The rules are not listed again for that.
 _SLOW_WAITS = (Code.ROLLING_OUT, Code.OUTSIDE_ROLLOUT, Code.WATCH_DOWN)
@@ -51,8 +50,9 @@ class Terms(Struct, kw_only=True):
 def await_agents(client: Client, target: Target, terms: Terms) -> dict[str, Progress]:
     started, pause = time.time(), 0.005
     deadline = started + terms.timeout
+    download = Download(client, target)
     rules = RuleIndex(load.rules(client))
-    progress = _look(client, target, rules, terms, first=True)
+    progress = _look(download, rules, terms)
     with terminal.progress("waiting for the agents", len(progress)) as show:
         while behind := [each for each in progress.values() if _is_awaited(each, terms)]:
             show(len(progress) - len(behind))
@@ -72,9 +72,10 @@ def await_agents(client: Client, target: Target, terms: Terms) -> dict[str, Prog
             pause = min(pause * 1.5, 1.0)
             for name in names:
                 del progress[name]  # If it is not found again, the Node is gone.
+            download = Download(client, Target(names), again=True)
             if not terms.after_edit or now > started + _QUICK:
                 rules = RuleIndex(load.rules(client))
-            progress |= _look(client, Target(names), rules, terms, first=False)
+            progress |= _look(download, rules, terms)
     return progress
 
 
@@ -88,9 +89,8 @@ def without_agent(client: Client, progress: Mapping[str, Progress]) -> list[str]
 def judge(each: FleetNode, rules: RuleIndex, *, after_edit: bool) -> Progress:
     doubt, report = freshness.doubt(each, rules), each.report
     if after_edit and doubt and doubt.code == Code.AGENT_TOO_OLD:
-        doubt = freshness.doubt(
-            each, None
-        )  # A rule that it cannot follow is not this edit's affair.
+        # A rule that it cannot follow is not this edit's affair.
+        doubt = freshness.doubt(each, None)
     if doubt or not report:
         return Progress(each, Verdict.WAITING, doubt)
     pending = [status for status in report.fields if status.state == State.PENDING]
@@ -123,7 +123,7 @@ def _waiting_for(each: FleetNode, report: ReportStatus, pending: list[FieldStatu
     if left > 0:
         message = f"{count(len(pending), 'change')} due in {times.short_duration(left)}"
     else:
-        message = pending[0].reason or "its agent has not caught up"
+        message = pending[0].reason or freshness.BEHIND.message
     return Progress(each, Verdict.WAITING, Reason(pending[0].code, message), due)
 
 
@@ -139,13 +139,8 @@ def _pause(usual: float, nodes: int, until_due: float) -> float:
     return max(usual, 0.5, min(until_due - 1, 15.0))
 
 
-def _look(
-    client: Client, target: Target, rules: RuleIndex, terms: Terms, *, first: bool
-) -> dict[str, Progress]:
-    return {
-        each.node.name: judge(each, rules, after_edit=terms.after_edit)
-        for each in load.fleet_nodes(client, target, missing_ok=not first)
-    }
+def _look(download: Download, rules: RuleIndex, terms: Terms) -> dict[str, Progress]:
+    return {each.node.name: judge(each, rules, after_edit=terms.after_edit) for each in download}
 
 
 def _by_agent(
@@ -158,10 +153,9 @@ def _by_agent(
     for each in behind:
         node, agent = each.of.node, of_node[each.of.node.name]
         if agent is Agent.NOT_WANTED:
-            reason = Reason(Code.NOT_SELECTED, "the agents' DaemonSet does not select it")
-            found[node.name] = Progress(each.of, Verdict.UNMANAGED, reason)
+            found[node.name] = Progress(each.of, Verdict.UNMANAGED, agents.NOT_SELECTED)
         elif terms.ignore_unready and agents.is_down(node, agent):
-            found[node.name] = Progress(each.of, Verdict.DOWN, _NO_AGENT)
+            found[node.name] = Progress(each.of, Verdict.DOWN, agents.NO_AGENT)
         elif agent in (Agent.ABSENT, Agent.NOT_READY) and (give_up or terms.after_edit):
-            found[node.name] = Progress(each.of, Verdict.STUCK, _NO_AGENT)
+            found[node.name] = Progress(each.of, Verdict.STUCK, agents.NO_AGENT)
     return found

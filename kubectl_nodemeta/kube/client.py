@@ -6,8 +6,8 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
+from contextlib import nullcontext, suppress
+from functools import cached_property, partial
 from http.client import HTTPException, HTTPResponse
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -35,6 +35,8 @@ _READ_TIMEOUT = 90.0  # Seconds: past the minute after which the server itself g
 _TRIES = 6  # For a request that the server puts off.
 _LONGEST_RETRY_AFTER = 30.0  # Seconds.
 _SHOW_REQUESTS = 6  # The level of -v from which kubectl does.
+_PAGE = "500"  # Objects in one answer, as kubectl asks for.
+_FIRST_WITH_PAGES_IN_CACHE = 34  # Kubernetes 1.34 turned ListFromCacheSnapshot on.
 _GZIP = 31  # zlib's name for that format.
 
 
@@ -49,6 +51,10 @@ class _Row(Struct, gc=False):
 class _Table(Struct, rename="camel"):
     column_definitions: list[_Column]
     rows: list[_Row] | None = None
+
+
+class _Version(Struct):
+    minor: str = ""
 
 
 class _Details(Struct):
@@ -109,7 +115,8 @@ class Client:
             body=None if body is None else msgspec.json.encode(body),
             timeout=self.flags.request_timeout or _READ_TIMEOUT,
         )
-        return self._send(request).body
+        with self._pool.turn() if method == "GET" else nullcontext():
+            return self._send(request).body
 
     def get(self, collection: str, name: str, kind: type[T]) -> T | None:
         try:
@@ -129,11 +136,30 @@ class Client:
         cached: bool = False,
         accept: str = "application/json",
     ) -> list[T]:
-        """A cached listing costs the server far less, and may be a moment old."""
-        query = {"labelSelector": selector, "fieldSelector": fields}
-        query |= {"resourceVersion": "0"} if cached else {"limit": "1000"}
-        pages = self.pages(collection, kind, query, accept)
+        pages = self.pages(collection, kind, self.listing(selector, fields, cached=cached), accept)
         return [item for page in pages for item in page.items or ()]
+
+    def listing(
+        self, selector: str = "", fields: str = "", *, cached: bool = False
+    ) -> dict[str, str]:
+        """A query for `pages`. A cached one costs the server far less, and may be a moment old."""
+        query = {"labelSelector": selector, "fieldSelector": fields}
+        if not cached:
+            return query | {"limit": _PAGE}
+        if fields or not self._has_pages_in_cache:
+            return query | {"resourceVersion": "0"}
+        # Any version will do, but with 0 the server would ignore the limit.
+        any_version = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
+        return query | any_version | {"limit": _PAGE}
+
+    @cached_property
+    def _has_pages_in_cache(self) -> bool:
+        """An older server would read the pages from etcd, at several times the cost."""
+        try:
+            minor = _decode(self.request("GET", "/version"), _Version).minor.rstrip("+")
+        except ApiError:
+            return False
+        return minor.isdecimal() and int(minor) >= _FIRST_WITH_PAGES_IN_CACHE
 
     def pages(
         self,
@@ -148,15 +174,17 @@ class Client:
             yield page
             if not page.metadata.next:
                 return
-            query = {**query, "continue": page.metadata.next}
+            # The token holds the version, and the server refuses to be given both.
+            first_only = {"resourceVersion": "", "resourceVersionMatch": ""}
+            query = {**query, **first_only, "continue": page.metadata.next}
 
-    def table(self, collection: str, selector: str = "") -> list[dict[str, Any]]:
-        """The columns of `kubectl get`, from the server's cache: a fiftieth of a full listing."""
-        query = {"labelSelector": selector, "resourceVersion": "0", "includeObject": "None"}
+    def column(self, collection: str, name: str) -> list[Any]:
+        """One column of `kubectl get`, from the server's cache: a fiftieth of a full listing."""
+        query = {"resourceVersion": "0", "includeObject": "None"}
         body = self.request("GET", collection, query=query, headers={"Accept": _TABLE})
         table = _decode(body, _Table)
-        names = [column.name for column in table.column_definitions]
-        return [dict(zip(names, row.cells, strict=False)) for row in table.rows or ()]
+        position = table.column_definitions.index(_Column(name))
+        return [row.cells[position] for row in table.rows or ()]
 
     def lines(
         self, path: str, query: Mapping[str, str], silence: float, accept: str = "application/json"

@@ -6,11 +6,17 @@ They are the standard library's, since loading urllib3 takes half as long as all
 import http.client
 import selectors
 import socket
+import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from nodemeta.connection.credentials import Credentials
 from nodemeta.connection.urls import Address
+
+# Seconds. A server nearby answers a dozen small reads in this time, each sooner than a handshake.
+_PATIENCE = 0.02
 
 
 class Connection(http.client.HTTPConnection):
@@ -30,6 +36,17 @@ class Pool:
         self.credentials = credentials
         self._connect_timeout = connect_timeout
         self._idle: deque[Connection] = deque()
+        self._turn = threading.Lock()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Reads that come at once share a connection, unless the server is far or slow."""
+        has_turn = self._turn.acquire(timeout=0 if self._idle else _PATIENCE)
+        try:
+            yield
+        finally:
+            if has_turn:
+                self._turn.release()
 
     def take(self) -> Connection | None:
         while True:

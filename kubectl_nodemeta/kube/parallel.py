@@ -1,7 +1,14 @@
-"""Many requests at once."""
+"""Many requests at once, and requests that run while the caller does something else.
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+On plain threads: `concurrent.futures` brings `logging` along, which takes longer to load than a
+request takes to answer.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
+from typing import Generic, TypeVar
 
 from kubectl_nodemeta.kube.client import CONNECTIONS
 from kubectl_nodemeta.output import terminal
@@ -10,20 +17,79 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+class Started(Generic[R]):
+    """A job in a thread of its own. A command does not wait for one whose result it never asks."""
+
+    def __init__(self, job: Callable[[], R]) -> None:
+        self.ended = threading.Event()
+        self._error: BaseException | None = None
+        threading.Thread(target=self._run, args=[job], daemon=True).start()
+
+    def result(self) -> R:
+        self.ended.wait()
+        if self._error:
+            raise self._error
+        return self._value
+
+    def _run(self, job: Callable[[], R]) -> None:
+        try:
+            self._value = job()
+        except BaseException as error:
+            self._error = error
+        self.ended.set()
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, made from now on in another thread. None of them may be None."""
+    made: SimpleQueue[T | None] = SimpleQueue()
+
+    def make() -> None:
+        try:
+            for item in items:
+                made.put(item)
+        finally:
+            made.put(None)
+
+    def take(maker: Started[None]) -> Iterator[T]:
+        while (item := made.get()) is not None:
+            yield item
+        maker.result()
+
+    return take(Started(make))
+
+
 def each(work: Callable[[T], R], items: Sequence[T], doing: str = "") -> list[R]:
     """After an error or an interruption, what has started is finished, and nothing more starts."""
     if len(items) < 2:
         return [work(item) for item in items]
-    # Imported here: it brings `logging` along, which a command for one Node is spared.
-    from concurrent.futures import ThreadPoolExecutor, as_completed
+    waiting = deque(enumerate(items))
+    results: dict[int, R] = {}
 
-    pool = ThreadPoolExecutor(CONNECTIONS)
-    try:
-        with terminal.progress(doing, len(items) if doing else 0) as show:
-            futures = [pool.submit(work, item) for item in items]
-            for done, future in enumerate(as_completed(futures), 1):
-                future.result()
-                show(done)
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    def work_off(show: Callable[[int], None]) -> None:
+        try:
+            for position, item in _taken(waiting):
+                results[position] = work(item)
+                show(len(results))
+        finally:
+            waiting.clear()
+
+    workers = []
+    with terminal.progress(doing, len(items) if doing else 0) as show:
+        try:
+            for _ in range(min(CONNECTIONS, len(items))):
+                workers.append(Started(lambda: work_off(show)))
+            for worker in workers:
+                worker.result()
+        finally:
+            waiting.clear()
+            for worker in workers:
+                worker.ended.wait()
+    return [results[position] for position in range(len(items))]
+
+
+def _taken(shared: deque[T]) -> Iterator[T]:
+    while True:
+        try:
+            yield shared.popleft()
+        except IndexError:
+            return

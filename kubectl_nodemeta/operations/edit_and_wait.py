@@ -4,18 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from kubectl_nodemeta.errors import ApiError, Failure
-from kubectl_nodemeta.fleet import load, versions, wait
+from kubectl_nodemeta.errors import Failure
+from kubectl_nodemeta.fleet import load, versions
 from kubectl_nodemeta.fleet.load import FleetNode, Target
-from kubectl_nodemeta.fleet.wait import Progress, Terms
 from kubectl_nodemeta.kube.client import Client
 from kubectl_nodemeta.operations.edit_overrides import Overrides, Request, whoami
 from kubectl_nodemeta.output import changes, terminal
 from kubectl_nodemeta.views import edits
 from kubectl_nodemeta.views.edits import Account, Result
 from nodemeta.core.model.fields import Field, Value
-from nodemeta.core.model.node import Node
-from nodemeta.core.model.reasons import Code
 from nodemeta.core.model.resources import OverrideSpec
 
 
@@ -67,48 +64,27 @@ def run(client: Client, overrides: Overrides, job: Job, options: EditOptions) ->
         return []
     job.request.user = whoami(client)
     overrides.edit(job.request)
-    try:
-        progress = None if options.no_wait else _await(client, overrides, options)
-    except KeyboardInterrupt:
-        raise Failure(
-            "interrupted while waiting; every override is written, and the agents carry on"
-        ) from None
-    if progress is None:
+    accounts = None
+    if not options.no_wait:
+        from kubectl_nodemeta.operations import await_edit  # It brings the planner.
+
+        accounts = await_edit.accounts(
+            client,
+            overrides.nodes,
+            job.describe,
+            timeout=options.timeout,
+            stretch=options.default_timeout,
+        )
+    if accounts is None:
         # An agent that missed the emptied override would keep a pause that has outlived its CRD.
         untouched = [node.name for node in overrides.nodes if node.ledger_text is None]
         overrides.drop_empty(untouched)
         terminal.say(edits.written(len(overrides.written), len(overrides.nodes)))
         return []
-    accounts = {node.name: _account(node, progress.get(node.name), job) for node in overrides.nodes}
     served = [name for name, account in accounts.items() if not account.faults]
     overrides.drop_empty(served)
     _tell(accounts)
     return served
-
-
-def _await(
-    client: Client, overrides: Overrides, options: EditOptions
-) -> dict[str, Progress] | None:
-    """None if we may not see the result."""
-    terms = Terms(timeout=options.timeout, stretch=options.default_timeout, after_edit=True)
-    try:
-        return wait.await_agents(client, Target([node.name for node in overrides.nodes]), terms)
-    except ApiError as error:
-        if error.status != 403:
-            message = f"every override is written, but the result is unknown: {error}"
-            raise Failure(message) from None
-        terminal.warn(f"cannot wait for the agents: {error}")
-        return None
-
-
-def _account(before: Node, progress: Progress | None, job: Job) -> Account:
-    if not progress:
-        return Account(faults=["the override is stored, but the Node is gone"])
-    reason, report = progress.reason, progress.of.report
-    frozen = progress.verdict is wait.Verdict.STUCK and reason and reason.code != Code.NO_AGENT
-    if report and (not reason or frozen):
-        return edits.with_other_changes(job.describe, Result(before, progress.of.node, report))
-    return Account(faults=[f"the override is stored, but {reason.message if reason else ''}"])
 
 
 def _tell(accounts: Mapping[str, Account]) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -41,9 +42,9 @@ class Request(Struct, kw_only=True):
 
     change: Callable[[Node, OverrideSpec], OverrideSpec]
     reason: str | None = None
-    explains: (
-        Collection[str] | None
-    ) = ()  # The parts that get `reason` even if they stay. None: all.
+    # The parts that get `reason` even if they stay. None: all.
+    explains: Collection[str] | None = ()
+    leaves: Collection[str] = ()  # The Nodes whose overrides stay as they are.
     user: str = ""
     now: float = msgspec.field(default_factory=time.time)
 
@@ -75,6 +76,8 @@ def edited(
     node: Node, old: Override | None, request: Request, lost: OverrideSpec | None = None
 ) -> Override | None:
     """The new override, or None if there is nothing to write. `lost` went with its CRD."""
+    if node.name in request.leaves:
+        return None
     own = old if old and is_own(node, old) else None
     before = own.spec.at(request.now) if own else lost or OverrideSpec()
     if not own or not before.is_for(node.system_uuid):
@@ -148,13 +151,19 @@ class Overrides:
         return self._edited(node, old, request) or old
 
     def edit(self, request: Request) -> None:
-        todo = [
-            node for node in self.nodes if self._edited(node, self.stored.get(node.name), request)
-        ]
+        wanted = {
+            node.name: self._edited(node, self.stored.get(node.name), request)
+            for node in self.nodes
+        }
+        todo = [node for node in self.nodes if wanted[node.name]]
+
+        def write(node: Node, *, dry_run: bool = False) -> None:
+            self._write(node, wanted[node.name], request, dry_run=dry_run)
+
         if len(todo) > 1 and not self._may_write_all():
-            parallel.each(lambda node: self._write(node, request, dry_run=True), todo, "checking")
+            parallel.each(partial(write, dry_run=True), todo, "checking")
         try:
-            parallel.each(lambda node: self._write(node, request), todo, "writing overrides")
+            parallel.each(write, todo, "writing overrides")
         except (Failure, KeyboardInterrupt) as error:
             if not self.written and isinstance(error, Failure):
                 raise
@@ -175,10 +184,9 @@ class Overrides:
         empty = [each for each in stored if is_empty(each.spec) and not each.failure]
         parallel.each(drop, empty, "tidying")
 
-    def _write(self, node: Node, request: Request, *, dry_run: bool = False) -> None:
+    def _write(self, node: Node, new: Override | None, request: Request, *, dry_run: bool) -> None:
         old = self.stored.get(node.name)
         for _ in range(_TRIES):
-            new = self._edited(node, old, request)
             if not new:
                 return
             try:
@@ -189,6 +197,7 @@ class Overrides:
                 if error.status not in (404, 409):
                     raise
                 old = load.overrides(self._client, [node.name]).get(node.name)
+                new = self._edited(node, old, request)
                 continue
             if not dry_run:
                 self.stored[node.name] = msgspec.json.decode(answer, type=Stored).override()

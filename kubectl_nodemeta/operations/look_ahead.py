@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 from kubectl_nodemeta.fleet import load
 from kubectl_nodemeta.fleet.effects import Effects, effect_on
-from kubectl_nodemeta.fleet.impact.gather import disruptions
+from kubectl_nodemeta.fleet.impact.gather import Lookout
+from kubectl_nodemeta.fleet.rule_index import RuleIndex
 from kubectl_nodemeta.kube.client import Client
+from kubectl_nodemeta.kube.parallel import Started
 from kubectl_nodemeta.operations.edit_overrides import Overrides, Request
 from kubectl_nodemeta.output import terminal
 from kubectl_nodemeta.views import effects as effects_view
@@ -43,11 +45,13 @@ def _gather(
     client: Client, overrides: Overrides, request: Request, typed: Mapping[Field, Value]
 ) -> Effects:
     names = [node.name for node in overrides.nodes]
+    fetching = Started(lambda: load.unless_forbidden(lambda: load.reports(client, names)))
     rules = load.unless_forbidden(lambda: load.rules(client))
-    reports = load.unless_forbidden(lambda: load.reports(client, names)) or {}
+    lookout = Lookout(client, {node.name: (node, node.after(typed)) for node in overrides.nodes})
+    index = None if rules is None else RuleIndex(rules)
     effects = {}
-    for each in load.joined(overrides.nodes, reports, overrides.stored):
+    for each in load.joined(overrides.nodes, fetching.result() or {}, overrides.stored):
         new = overrides.preview(each.node, request)
-        effects[each.node.name] = effect_on(each, new, rules, typed)
+        effects[each.node.name] = effect_on(each, new, index, typed)
     changed = {name: (it.before, it.after) for name, it in effects.items() if not it.not_yet}
-    return Effects(effects, disruptions(client, changed))
+    return Effects(effects, lookout.disruptions(changed))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.files.lint.check import Checked, check_files
 from kubectl_nodemeta.files.lint.findings import Verdict
-from kubectl_nodemeta.fleet import load, snapshot
+from kubectl_nodemeta.fleet import snapshot, status
 from kubectl_nodemeta.fleet.diff import proposal
 from kubectl_nodemeta.fleet.diff.compare import compare
 from kubectl_nodemeta.fleet.diff.disruptions import ObjectsFor
@@ -17,6 +17,7 @@ from kubectl_nodemeta.fleet.diff.proposal import Proposal
 from kubectl_nodemeta.fleet.diff.result import Diff
 from kubectl_nodemeta.fleet.impact import gather
 from kubectl_nodemeta.fleet.load import FleetNode, Target
+from kubectl_nodemeta.fleet.survey import Survey
 from kubectl_nodemeta.kube.client import Client
 from kubectl_nodemeta.kube.kubeconfig import Flags
 from kubectl_nodemeta.output import terminal
@@ -41,16 +42,16 @@ def read_input(files: Sequence[str], *, recursive: bool) -> Checked:
 
 
 def against_cluster(flags: Flags, given: Checked, *, prune: bool) -> Diff:
-    client = Client(flags)
-    found = of_proposal(client, _proposed(load.rules(client), given, prune=prune))
+    survey = Survey(Client(flags), Target())
+    found = _against_survey(survey, _proposed(survey.rules.result() or {}, given, prune=prune))
     return _with_findings(found, given)
 
 
 def against_snapshot(path: str, given: Checked, *, prune: bool) -> Diff:
     saved = snapshot.read(path)
-    found = _compared(
-        _proposed(saved.rules, given, prune=prune), saved.nodes, lambda _: saved.objects
-    )
+    proposed = _proposed(saved.rules, given, prune=prune)
+    snapshot.require_enough_for(proposed.written)
+    found = _compared(proposed, saved.nodes, saved.doubtful, lambda _: saved.objects)
     age = time.time() - times.parse_timestamp(saved.taken)
     if age > _OLD_SNAPSHOT:
         message = f"the snapshot is {times.short_duration(age)} old"
@@ -59,8 +60,13 @@ def against_snapshot(path: str, given: Checked, *, prune: bool) -> Diff:
 
 
 def of_proposal(client: Client, proposed: Proposal) -> Diff:
-    fleet = load.fleet_nodes(client, Target())
-    return _compared(proposed, fleet, partial(gather.objects, client))
+    return _against_survey(Survey(client, Target()), proposed)
+
+
+def _against_survey(survey: Survey, proposed: Proposal) -> Diff:
+    fleet = status.gather(survey, patient=True)
+    objects_for = partial(gather.objects, survey.client)
+    return _compared(proposed, fleet.in_order(), fleet.doubtful(), objects_for)
 
 
 def _proposed(current: Mapping[str, Rule], given: Checked, *, prune: bool) -> Proposal:
@@ -69,7 +75,12 @@ def _proposed(current: Mapping[str, Rule], given: Checked, *, prune: bool) -> Pr
     return replace(of_rules, overrides=given.overrides)
 
 
-def _compared(proposed: Proposal, fleet: Sequence[FleetNode], objects_for: ObjectsFor) -> Diff:
+def _compared(
+    proposed: Proposal,
+    fleet: Sequence[FleetNode],
+    doubtful: Mapping[str, bool],
+    objects_for: ObjectsFor,
+) -> Diff:
     def with_progress() -> Iterator[FleetNode]:
         with terminal.progress("planning Nodes", len(fleet)) as show:
             for done, each in enumerate(fleet):
@@ -77,7 +88,7 @@ def _compared(proposed: Proposal, fleet: Sequence[FleetNode], objects_for: Objec
                     show(done + 1)
                 yield each
 
-    return compare(proposed, with_progress(), objects_for, time.time())
+    return compare(proposed, with_progress(), objects_for, time.time(), doubtful)
 
 
 def _with_findings(found: Diff, given: Checked) -> Diff:

@@ -18,8 +18,8 @@ def target(
     names = [re.sub("^(nodes?|no)/", "", name) for word in words for name in word.split(",")]
     if "" in names or selector == "":  # An unset shell variable must not come to mean every Node.
         raise click.UsageError("a Node's name or a selector is empty")
-    given = bool(names) + bool(selector) + everything
-    if given > 1:
+    given = [each for each in (names, selector, everything) if each]
+    if len(given) > 1:
         raise click.UsageError("give Node names, -l or --all, but only one of them")
     if required and not given:
         raise click.UsageError("say which Nodes: their names, -l SELECTOR or --all")

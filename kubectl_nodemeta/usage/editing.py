@@ -1,6 +1,6 @@
 """The flags that the commands which edit overrides share, as values."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kubectl_nodemeta.fleet.load import Target
@@ -10,6 +10,12 @@ from kubectl_nodemeta.usage import arguments, options
 
 def target(names: Iterable[str], given: Mapping[str, Any]) -> Target:
     return arguments.target(names, given["selector"], given["all_nodes"], required=True)
+
+
+def target_and_keys(words: Sequence[str], given: Mapping[str, Any]) -> tuple[Target, Sequence[str]]:
+    """From the argument `options.nodes_then_keys`."""
+    named = 1 if names_nodes(given) else 0
+    return target(words[:named], given), words[named:]
 
 
 def names_nodes(given: Mapping[str, Any]) -> bool:

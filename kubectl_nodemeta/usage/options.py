@@ -69,6 +69,12 @@ def other_fields(*, annotation: str, taint: str) -> Callable[[F], F]:
 
 flags = click.make_pass_decorator(Flags, ensure=True)
 nodes = click.argument("names", nargs=-1, metavar="[NODE]...", shell_complete=suggestions.nodes)
+nodes_then_keys = click.argument(
+    "words",
+    nargs=-1,
+    metavar="NODE[,NODE]... [KEY]...",
+    shell_complete=suggestions.nodes_then_labels,
+)
 selector = click.option("-l", "--selector", metavar="SELECTOR", help="The Nodes with these labels.")
 everything = click.option("--all", "all_nodes", is_flag=True, help="Every Node.")
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")

@@ -31,14 +31,14 @@ def _offering(find: Callable[[Client, click.Context], Iterable[str]]) -> Complet
 
 
 def _nodes(client: Client, context: click.Context) -> list[str]:
-    return [row["Name"] for row in client.table(NODES)]
+    return client.column(NODES, "Name")
 
 
 def _keys(client: Client, context: click.Context, kind: str) -> list[str]:
     """For `unset` those in the override, and for `set` all that are managed."""
-    if not (
-        words := context.params.get("words") or context.args
-    ):  # While a flag lacks its value, they are unparsed.
+    # While a flag lacks its value, the words are unparsed.
+    words = context.params.get("words") or context.args
+    if not words:
         return []
     from kubectl_nodemeta.fleet import load  # Completing a Node's name does without it.
 

@@ -30,6 +30,7 @@ _OBJECTIONS = {
     Objection.AGENT_TOO_OLD: "an agent is too old for a field in use",
     Objection.DISRUPTION: "the change would disrupt (--allow-disruption accepts that)",
     Objection.UNCHECKED: "disruptions could not be checked",
+    Objection.GUESS: "the outcome is a guess where a Node has no current report",
 }
 
 

@@ -151,8 +151,7 @@ def _pending_line(status: FieldStatus) -> str:
 
 
 def without_reports(items: Sequence[NodeStatus]) -> str:
-    doubtful = (NodeState.NO_AGENT, NodeState.STALE)
-    names = [it.node for it in items if it.state in doubtful or it.code == Code.NO_REPORT]
+    names = [item.node for item in items if item.lacks_current_report]
     if not names:
         return ""
     return f"no current report from {count(len(names), 'Node')}: {changes.some(names)}"

@@ -251,3 +251,22 @@ def test_diff_predicts_exactly_what_the_agents_do(cluster):
         cluster.plugin("wait")
         assert {each.name: values(each) for each in machines} == expected, printed
     assert predictions > 5
+
+
+@pytest.mark.once
+def test_a_dead_agents_report_is_no_ground_for_passing_the_check(cluster, tmp_path):
+    cluster.machine("a", "openstack-cloud-init").stop()
+    cluster.mark_ready("a", False)
+    by_fact = rule_list({"near": EDGE | {"nodes": {"facts": {"cloud.zone": "elsewhere"}}}})
+    (tmp_path / "saved").write_text(cluster.plugin("snapshot").stdout)
+    for source in ((), ("--snapshot", tmp_path / "saved")):
+        result = diff(cluster, by_fact, "--check", "-o", "json", *source)
+        assert result.returncode == 1
+        assert json.loads(result.stdout)["objections"] == ["NoCurrentReport"]
+    assert diff(cluster, by_fact, "--check", "--ignore-unready").returncode == 0
+    assert diff(cluster, TYPO, "--check").returncode == 0
+    assert "CrashLoopBackOff" in cluster.plugin("status").stdout
+
+    reads_left_out = {"when": "node.annotations['k3s.io/node-args'] is defined"}
+    rules = rule_list({"args": EDGE | {"nodes": reads_left_out}})
+    assert diff(cluster, rules, "--snapshot", tmp_path / "saved").returncode == 2

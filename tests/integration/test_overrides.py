@@ -91,6 +91,7 @@ def test_a_pause_lets_edits_stand_until_resume(cluster):
     machine.label({"a": "2"})
     machine.await_state("a", "Pending")
     assert (machine.labels, machine.metric("nodemeta_paused")) == ({"a": "2"}, 1)
+    assert "already paused" in cluster.plugin("pause", "--all", "--reason", "emergency").stdout
     assert "debugging" in cluster.plugin("status", "node-1").stdout
     assert "~ a=1 (was 2)" in cluster.plugin("resume", "node-1").stdout
     assert (machine.labels, overrides(cluster)) == ({"a": "1"}, {})

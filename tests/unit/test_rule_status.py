@@ -5,7 +5,6 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from kubectl_nodemeta.commands import _rules_table
 from kubectl_nodemeta.controller.status import schedule
 from kubectl_nodemeta.controller.status.stored import Status, to_store
 from kubectl_nodemeta.fleet.agents import Agent
@@ -13,6 +12,7 @@ from kubectl_nodemeta.fleet.load import FleetNode
 from kubectl_nodemeta.fleet.rule_index import RuleIndex, traits_of
 from kubectl_nodemeta.fleet.rule_standing import judge, rule_statuses
 from kubectl_nodemeta.fleet.rule_status import Phase, Progress, Standing, Tally
+from kubectl_nodemeta.views import rules as rules_view
 from nodemeta.core.model.inputs import State
 from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.model.resources import MAX_RULES
@@ -216,7 +216,7 @@ def test_the_table_explains_a_rule_unless_it_is_applied_everywhere(world):
     world.rule("z-first", labels={"x": "1"}, priority=-1)
     world.rule("nowhere", {"names": ["other"]}, labels={"x": "1"})
     world.rest()
-    rows = _rules_table.rows(_rules_table.items(world.rules.items, statuses(world))).rows
+    rows = rules_view.rows(rules_view.items(world.rules.items, statuses(world))).rows
     assert [" ".join(row.values()).strip() for row in rows] == [
         "z-first -1 True 1 1 0 0",
         "nowhere 0 True 0 0 0 0 it matches no Node",

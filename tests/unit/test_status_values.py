@@ -24,7 +24,9 @@ def seen(world):
 
 
 def judged(world, each=None, agent=Agent.READY):
-    return status.judge(each or seen(world), agent, RuleIndex(world.rules.items), "ns")
+    return status.judge(
+        status.check(each or seen(world), RuleIndex(world.rules.items)), agent, "ns"
+    )
 
 
 def changing():
@@ -89,10 +91,14 @@ def test_by_key_and_by_rule():
 def test_an_edit_is_not_blamed_for_what_would_happen_anyway():
     world = changing()
     request = Request(change=lambda node, spec: replace(spec, labels={"b": "1"}))
-    effect = effect_on(seen(world), edited(world.node, None, request), world.rules.items, {})
+    effect = effect_on(
+        seen(world), edited(world.node, None, request), RuleIndex(world.rules.items), {}
+    )
     assert effects.of_node(effect) == ["+ b=1"]
     request = Request(change=lambda node, spec: replace(spec, labels={"a": "3"}))
-    effect = effect_on(seen(world), edited(world.node, None, request), world.rules.items, {})
+    effect = effect_on(
+        seen(world), edited(world.node, None, request), RuleIndex(world.rules.items), {}
+    )
     assert effects.of_node(effect) == ["~ a=3 (was 1)"]
 
 
@@ -112,7 +118,7 @@ def test_an_edit_that_overtakes_a_rollout_has_its_effect():
     world.rest()
     before = seen(world)
     world.override(taints=taints)
-    effect = effect_on(before, world.overrides.items["n"], world.rules.items, {})
+    effect = effect_on(before, world.overrides.items["n"], RuleIndex(world.rules.items), {})
     assert [change.evicts for change in effect.changes] == [True]
 
 
@@ -146,6 +152,6 @@ def test_even_without_the_rules_a_report_is_checked_against_the_override():
     world.override(labels={"a": "1"})
     world.rest()
     report = seen(world)
-    assert status.judge(report, Agent.READY, None, "ns").state == NodeState.SYNCED
+    assert status.judge(status.check(report, None), Agent.READY, "ns").state == NodeState.SYNCED
     deleted = replace(report, override=None)
-    assert status.judge(deleted, Agent.READY, None, "ns").state == NodeState.STALE
+    assert status.judge(status.check(deleted, None), Agent.READY, "ns").state == NodeState.STALE

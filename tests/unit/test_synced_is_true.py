@@ -9,7 +9,7 @@ import pytest
 from kubectl_nodemeta.fleet.agents import Agent
 from kubectl_nodemeta.fleet.load import FleetNode
 from kubectl_nodemeta.fleet.rule_index import RuleIndex
-from kubectl_nodemeta.fleet.status import judge
+from kubectl_nodemeta.fleet.status import check, judge
 from nodemeta.core.model.inputs import State
 from nodemeta.core.model.report import NodeState, ReportStatus
 from tests.unit import oracle
@@ -38,7 +38,7 @@ def test_an_old_report_never_makes_a_wrong_node_synced_or_a_field_applied(seed):
         if chance.random() < 0.5:  # It can still write the Node, but not its report.
             stage.run(chance.choice([0, 1, 60]))
         node = FleetNode(world.node, report, world.overrides.items.get(world.name))
-        status = judge(node, Agent.READY, RuleIndex(world.rules.items), "nodemeta-system")
+        status = judge(check(node, RuleIndex(world.rules.items)), Agent.READY, "nodemeta-system")
 
         states[status.state] += 1
         if status.state == NodeState.SYNCED:

@@ -1,19 +1,22 @@
 """From a proposal and the fleet to a Diff, with what the Nodes share said once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import asdict, replace
 
+from kubectl_nodemeta.files.lint import order
 from kubectl_nodemeta.fleet import versions
 from kubectl_nodemeta.fleet.diff import disruptions, notes, one_node, warnings
 from kubectl_nodemeta.fleet.diff.disruptions import ObjectsFor
+from kubectl_nodemeta.fleet.diff.guesses import rests_on_machine
 from kubectl_nodemeta.fleet.diff.one_node import NodeDiff, When
 from kubectl_nodemeta.fleet.diff.proposal import Action, Proposal
 from kubectl_nodemeta.fleet.diff.result import (
     Diff,
     Edit,
     FieldChange,
+    Guess,
     NodesNote,
     Note,
     NoteKind,
@@ -21,6 +24,8 @@ from kubectl_nodemeta.fleet.diff.result import (
 )
 from kubectl_nodemeta.fleet.load import FleetNode
 from kubectl_nodemeta.fleet.predict import Change, predict
+from kubectl_nodemeta.fleet.rule_index import may_match
+from nodemeta.core.model.node import Node
 from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.model.report import NodeState, ReportStatus
 from nodemeta.core.model.resources import Override, OverrideSpec, RuleSpec
@@ -32,9 +37,13 @@ def compare(
     fleet: Iterable[FleetNode],
     objects_for: ObjectsFor,
     now: float,
+    doubtful: Mapping[str, bool] = {},
 ) -> Diff:
-    """`objects_for` is called only if a change could disrupt, and then once."""
-    found = _Comparison(proposal, now)
+    """`objects_for` is called only if a change could disrupt, and then once.
+
+    `doubtful` are the Nodes without a current report, each with whether it is down.
+    """
+    found = _Comparison(proposal, now, doubtful)
     for each in fleet:
         found.add(each)
     impact = disruptions.of_fleet(found.nodes, objects_for)
@@ -47,6 +56,7 @@ def compare(
         pending=found.pending.commonest_first(),
         disruptions=impact.disruptions,
         forbidden=impact.forbidden,
+        guesses=[Guess(name, doubtful[name]) for name in found.guessed],
         warnings=found.warnings(),
     )
 
@@ -71,8 +81,8 @@ class _SharedChanges:
 
 
 class _Comparison:
-    def __init__(self, proposal: Proposal, now: float) -> None:
-        self._proposal, self._now = proposal, now
+    def __init__(self, proposal: Proposal, now: float, doubtful: Mapping[str, bool]) -> None:
+        self._proposal, self._now, self._doubtful = proposal, now, doubtful
         self._edited = {of_rule(name) for name in proposal.actions}
         versions_of_edited = [proposal.current.get(name) for name in proposal.actions]
         versions_of_edited += proposal.written.values()
@@ -83,6 +93,7 @@ class _Comparison:
         self._notes: dict[Note, list[str]] = defaultdict(list)
 
         self.nodes: dict[str, NodeDiff] = {}
+        self.guessed: list[str] = []
         self.override_edits: list[Edit] = []
         self.changes, self.pending = _SharedChanges(), _SharedChanges()
         self.rollouts: dict[str, Schedule] = {}
@@ -95,6 +106,8 @@ class _Comparison:
         if not (each.report and old_inputs and new_inputs):
             self._unreported.append(name)
             self.nodes[name] = NodeDiff(each.node)
+            if name in self._doubtful and (override or self._may_select(each.node)):
+                self.guessed.append(name)
             return
         old = new = predict(old_inputs)
         found = list(self._too_old(proposed, each.report))
@@ -103,6 +116,8 @@ class _Comparison:
             found += notes.of_node(old, new, self._edited)
             found += notes.ignored(new.first, proposal.written)
             self._matched.update(new.at_rest.read, new.at_rest.failures)
+            if name in self._doubtful and rests_on_machine(old, new, self._edited):
+                self.guessed.append(name)
         node_diff = one_node.compare(old, new, each.report, self._now)
         found += map(notes.called_off, node_diff.dropped)
         for note in found:
@@ -110,9 +125,9 @@ class _Comparison:
         self._add_changes(name, node_diff)
 
     def gravest_notes_first(self) -> list[NodesNote]:
-        order = list(NoteKind)
+        kinds = list(NoteKind)
         found = [NodesNote(**asdict(note), nodes=tuple(on)) for note, on in self._notes.items()]
-        return sorted(found, key=lambda it: (order.index(it.kind), -len(it.nodes), it.field))
+        return sorted(found, key=lambda it: (kinds.index(it.kind), -len(it.nodes), it.field))
 
     def warnings(self) -> list[Reason]:
         proposal = self._proposal
@@ -120,9 +135,11 @@ class _Comparison:
         some_reported = len(self.nodes) > len(self._unreported)
         return [
             *warnings.unreported(self._unreported),
+            *warnings.out_of_date(self._doubtful.keys() - self._unreported),
+            *warnings.guessed(self.guessed),
             *warnings.unmatched(unmatched if some_reported else ()),
             *warnings.without_node(proposal.overrides.keys() - self.nodes.keys()),
-            *warnings.out_of_order(proposal.rules),
+            *(why for _, why in order.out_of_order(proposal.rules)),
             *warnings.unstaged(proposal),
         ]
 
@@ -139,6 +156,9 @@ class _Comparison:
         if each.report and each.report.state != NodeState.SYNCED:
             return bool(self._edited)
         return any(selector.allows_name(each.node.name) for selector in self._selectors)
+
+    def _may_select(self, node: Node) -> bool:
+        return any(may_match(node, selector) for selector in self._selectors)
 
     def _add_changes(self, name: str, node_diff: NodeDiff) -> None:
         self.nodes[name] = node_diff

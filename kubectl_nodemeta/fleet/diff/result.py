@@ -76,6 +76,13 @@ class Schedule(Struct, rename="camel"):
     turn_seconds: dict[str, float | None] = {}  # By Node. None is outside `percent`.
 
 
+class Guess(Struct):
+    """A Node without a current report, where the outcome depends on what that would say."""
+
+    node: str
+    down: bool
+
+
 class Diff(Struct, rename="camel"):
     edits: list[Edit] = []
     changes: list[FieldChange] = []
@@ -84,6 +91,7 @@ class Diff(Struct, rename="camel"):
     pending: list[FieldChange] = []  # What is on its way with or without the proposal.
     disruptions: list[Disruption] = []
     forbidden: list[str] = []  # The kinds that we may not list. There may be more disruptions.
+    guesses: list[Guess] = []
     errors: list[Reason] = []  # What no agent could apply, whether or not a Node matches today.
     warnings: list[Reason] = []
 
@@ -105,14 +113,19 @@ class Objection(StrEnum):
     AGENT_TOO_OLD = "AgentTooOld"
     DISRUPTION = "Disruption"
     UNCHECKED = "DisruptionsUnchecked"
+    GUESS = "NoCurrentReport"
 
 
-def objections(diff: Diff, *, allow_disruption: bool) -> list[Objection]:
+def objections(
+    diff: Diff, *, allow_disruption: bool, ignore_unready: bool = False
+) -> list[Objection]:
     kinds = {note.kind for note in diff.notes}
+    guesses = [guess for guess in diff.guesses if not (ignore_unready and guess.down)]
     holds = {
         Objection.REJECTED: diff.errors or kinds & {NoteKind.REJECTED, NoteKind.SOURCE_FAILS},
         Objection.AGENT_TOO_OLD: NoteKind.AGENT_TOO_OLD in kinds,
         Objection.DISRUPTION: diff.disruptions and not allow_disruption,
         Objection.UNCHECKED: diff.forbidden and not allow_disruption,
+        Objection.GUESS: guesses and not allow_disruption,
     }
     return [objection for objection, found in holds.items() if found]

@@ -1,12 +1,10 @@
 """What is worth knowing of a proposal as a whole."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
-from kubectl_nodemeta.files.lint import order
 from kubectl_nodemeta.fleet.diff.proposal import Proposal
 from kubectl_nodemeta.output.changes import some
 from nodemeta.core.model.reasons import Code, Reason
-from nodemeta.core.model.resources import Rule
 from nodemeta.core.text import count
 
 NO_MATCH = "NoMatch"
@@ -18,6 +16,21 @@ def unreported(node_names: Collection[str]) -> list[Reason]:
     nodes = count(len(node_names), "Node")
     message = f"no prediction for {nodes} whose agent has not reported: {some(node_names)}"
     return [Reason(Code.NO_REPORT, message)]
+
+
+def out_of_date(node_names: Collection[str]) -> list[Reason]:
+    if not node_names:
+        return []
+    nodes = count(len(node_names), "Node")
+    message = f"the prediction for {nodes} is from a report that is not current: {some(node_names)}"
+    return [Reason(Code.REPORT_OUT_OF_DATE, message)]
+
+
+def guessed(node_names: Collection[str]) -> list[Reason]:
+    if not node_names:
+        return []
+    message = f"the outcome on {some(node_names)} depends on what the machine says now"
+    return [Reason("Guess", f"{message}; see `status`")]
 
 
 def unmatched(rule_names: Collection[str]) -> list[Reason]:
@@ -43,7 +56,3 @@ def unstaged(proposal: Proposal) -> list[Reason]:
             message = f"deleting rule {name} is not staged, so every Node changes at once"
             found.append(Reason("NotStaged", message))
     return found
-
-
-def out_of_order(rules: Mapping[str, Rule]) -> list[Reason]:
-    return [why for _, why in order.out_of_order(rules)]

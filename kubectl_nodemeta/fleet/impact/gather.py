@@ -10,6 +10,7 @@ from kubectl_nodemeta.fleet.impact.objects import Objects, Pod, Volume, Workload
 from kubectl_nodemeta.fleet.impact.result import Changed, Impact, Reason
 from kubectl_nodemeta.kube import parallel
 from kubectl_nodemeta.kube.client import Client
+from kubectl_nodemeta.kube.parallel import Started
 from kubectl_nodemeta.output import terminal
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.resources import NODES
@@ -23,9 +24,23 @@ _WORKLOADS = {
     "CronJob": "/apis/batch/v1/cronjobs",
 }
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-_PAGE = "500"  # Objects in one answer, as kubectl asks for.
 _FEW_NODES = 30  # Up to this many, each Node's Pods are asked for apart, from the server's index.
 _NEED_ALL_NODES = (Reason.NO_NODE_FITS, Reason.VOLUME_STRANDED)
+
+
+class Lookout:
+    """Asks for what the `expected` change could disrupt, while the real one is being planned."""
+
+    def __init__(self, client: Client, expected: Changed) -> None:
+        self._client = client
+        self._on_nodes = risky(expected).keys()
+        self._objects = Started(lambda: objects(client, self._on_nodes)) if self._on_nodes else None
+
+    def disruptions(self, changed: Changed) -> Impact:
+        on_nodes = risky(changed).keys()
+        if self._objects and on_nodes and on_nodes <= self._on_nodes:
+            return _assessed(self._client, changed, self._objects.result())
+        return disruptions(self._client, changed)
 
 
 def disruptions(client: Client, changed: Changed) -> Impact:
@@ -33,9 +48,11 @@ def disruptions(client: Client, changed: Changed) -> Impact:
 
     No request is made unless a label changes, or a taint that repels Pods is added.
     """
-    if not risky(changed):
-        return Impact()
-    found = objects(client, risky(changed))
+    on_nodes = risky(changed)
+    return _assessed(client, changed, objects(client, on_nodes)) if on_nodes else Impact()
+
+
+def _assessed(client: Client, changed: Changed, found: Objects) -> Impact:
     try:
         for known in _more_and_more_nodes(client):
             impact = assess(changed, known, found)
@@ -62,14 +79,11 @@ def objects(client: Client, on_nodes: Collection[str] | None = None) -> Objects:
             found.forbidden.append(kind)
             return []
 
-    jobs: dict[str, Callable[[], list[Any]]] = {
-        kind: partial(client.items, path, Workload) for kind, path in _WORKLOADS.items()
-    }
-    jobs["PersistentVolume"] = partial(client.items, _VOLUMES, Volume)
+    jobs: dict[str, Callable[[], list[Any]]] = {"Pod": partial(_all_pods, client)}
     if on_nodes is not None and len(on_nodes) <= _FEW_NODES:
         jobs["Pod"] = partial(_pods_on, client, [*on_nodes, ""])
-    else:
-        jobs["Pod"] = partial(_all_pods, client)
+    jobs |= {kind: partial(client.items, path, Workload) for kind, path in _WORKLOADS.items()}
+    jobs["PersistentVolume"] = partial(client.items, _VOLUMES, Volume)
     lists = parallel.each(lambda kind: listed(kind, jobs[kind]), list(jobs))
     by_kind = dict(zip(jobs, lists, strict=True))
     found.pods = by_kind["Pod"]
@@ -95,7 +109,7 @@ def _all_pods(client: Client) -> list[Pod]:
     """Page by page: the JSON of 50,000 Pods is some 400 MB."""
     pods: list[Pod] = []
     with terminal.progress("reading Pods", None) as show:
-        for page in client.pages(_PODS, Pod, {"fieldSelector": _UNFINISHED, "limit": _PAGE}):
+        for page in client.pages(_PODS, Pod, client.listing(fields=_UNFINISHED)):
             pods += page.items or ()
             show(len(pods))
     return pods
@@ -104,7 +118,7 @@ def _all_pods(client: Client) -> list[Pod]:
 def _more_and_more_nodes(client: Client) -> Iterator[list[Node]]:
     """None, a first page, then all. One Node that fits is enough to clear a workload."""
     yield []
-    pages = client.pages(NODES, Node, {"limit": _PAGE})
+    pages = client.pages(NODES, Node, client.listing())
     first = next(pages)
     nodes = first.items or []
     yield nodes

@@ -21,9 +21,13 @@ class ObjectMeta(Struct, omit_defaults=True, rename="camel"):
 
 
 class NodeMetadata(ObjectMeta, omit_defaults=True):
-    """Only a Node's `managedFields` are ever read. They would keep a whole list's bytes alive."""
+    """Only a Node's `managedFields` are ever read."""
 
     managed_fields: Raw = Raw(b"[]")
+
+    def __post_init__(self) -> None:
+        # As decoded, they are a view that keeps the whole answer's bytes alive.
+        self.managed_fields = self.managed_fields.copy()
 
 
 class Named(Struct):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kubectl_nodemeta.fleet.diff.warnings import out_of_order
+from kubectl_nodemeta.files.lint.order import out_of_order
 from kubectl_nodemeta.fleet.rule_standing import rule_statuses
 from kubectl_nodemeta.fleet.rule_status import Phase, RuleStatus
 from kubectl_nodemeta.fleet.status import Fleet
@@ -21,7 +21,7 @@ def show(fleet: Fleet, rules: Mapping[str, Rule], output: str | None) -> None:
         terminal.show(rows(found), wide=output == "wide")
     else:
         terminal.say("There are no rules.")
-    for warning in out_of_order(rules):
+    for _, warning in out_of_order(rules):
         terminal.warn(warning.message)
 
 

@@ -1,0 +1,23 @@
+"""All that it takes to judge Nodes, asked for at once.
+
+This needs no planner, so the answers can arrive while that is being imported.
+"""
+
+from functools import partial
+
+from kubectl_nodemeta.fleet import agents, load
+from kubectl_nodemeta.fleet.load import Download, Target
+from kubectl_nodemeta.kube.client import Client
+from kubectl_nodemeta.kube.parallel import Started
+
+
+class Survey:
+    def __init__(
+        self, client: Client, target: Target, *, again: bool = False, lenient: bool = False
+    ) -> None:
+        """If `lenient`, the rules and the overrides are None where we may not read them."""
+        self.client, self.lenient = client, lenient
+        self.nodes = Download(client, target, again=again, needs_overrides=not lenient)
+        rules = partial(load.rules, client)
+        self.rules = Started(partial(load.unless_forbidden, rules) if lenient else rules)
+        self.pods = Started(partial(agents.pods, client, target.names))
