@@ -97,8 +97,9 @@ def _left_out(client: Client, nodes: Sequence[Node]) -> set[str]:
     from kubectl_nodemeta.fleet.impact.placement import NodeIndex
 
     path = f"/apis/apps/v1/namespaces/{client.namespace}/daemonsets"
-    daemon_set = unless_forbidden(lambda: client.get(path, "nodemeta-agent", Workload))
-    if not daemon_set:
+    named = "metadata.name=nodemeta-agent"  # By a list, which `diff` may make anyway.
+    found = unless_forbidden(lambda: client.items(path, Workload, fields=named))
+    if not found:
         return set()
-    wanted = NodeIndex(nodes).fitting(daemon_placement(daemon_set.pod_spec))
+    wanted = NodeIndex(nodes).fitting(daemon_placement(found[0].pod_spec))
     return {node.name for node in nodes} - wanted

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubectl_nodemeta.errors import ApiError, Failure
 from kubectl_nodemeta.kube import parallel
@@ -36,6 +37,7 @@ class Target(Struct):
 
     names: Sequence[str] = ()
     selector: str = ""
+    from_lists: bool = False  # Even a few named ones.
 
 
 class FleetNode(Struct):
@@ -74,17 +76,17 @@ class Download:
         client: Client,
         target: Target,
         *,
-        again: bool = False,
+        missing_ok: bool = False,
         needs_overrides: bool = True,
     ) -> None:
-        """When we look `again`, a Node may have gone."""
         self._client = client
-        self._required = () if again else target.names
+        self._required = () if missing_ok else target.names
         self._nodes = parallel.ahead(_pages(client, NODES, Node, target, cached=True))
+        namesakes = replace(target, selector="")
         self._reports = parallel.ahead(
-            _pages(client, REPORTS, StoredReport, Target(target.names), cached=True)
+            _pages(client, REPORTS, StoredReport, namesakes, cached=True)
         )
-        fetch = partial(overrides, client, target.names)
+        fetch = partial(_overrides, client, namesakes)
         self.overrides = Started(fetch if needs_overrides else partial(unless_forbidden, fetch))
 
     def __iter__(self) -> Iterator[FleetNode]:
@@ -120,7 +122,7 @@ def _pages(
 ) -> Iterator[dict[str, T]]:
     """Each by name."""
     wanted = set(target.names)
-    if 0 < len(wanted) <= FEW:
+    if 0 < len(wanted) <= FEW and not target.from_lists:
         found = parallel.each(lambda name: client.get(collection, name, kind), list(wanted))
         yield {each.metadata.name: each for each in found if each}
         return
@@ -186,7 +188,11 @@ def reports(client: Client, names: Sequence[str]) -> dict[str, Report]:
 
 def overrides(client: Client, names: Sequence[str]) -> dict[str, Override]:
     """With no names, all of them."""
-    stored = _by_name(client, OVERRIDES, Stored, Target(names))
+    return _overrides(client, Target(names))
+
+
+def _overrides(client: Client, target: Target) -> dict[str, Override]:
+    stored = _by_name(client, OVERRIDES, Stored, target)
     return {name: each.override() for name, each in stored.items()}
 
 

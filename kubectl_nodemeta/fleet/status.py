@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kubectl_nodemeta.fleet import agents, freshness
 from kubectl_nodemeta.fleet.agents import Agent
-from kubectl_nodemeta.fleet.load import FleetNode, Target
+from kubectl_nodemeta.fleet.load import FleetNode
 from kubectl_nodemeta.fleet.rule_index import RuleIndex
 from kubectl_nodemeta.fleet.survey import Survey
 from nodemeta.core.model.fields import Field
@@ -89,8 +89,7 @@ def gather(survey: Survey, *, patient: bool, replan: bool = True) -> Fleet:
             break
         time.sleep(pause)
         pause *= 2
-        again = Survey(survey.client, Target(lagging), again=True, lenient=survey.lenient)
-        fresh = _look(again, replan=replan)
+        fresh = _look(survey.again(lagging), replan=replan)
         fleet.items = [item for item in fleet.items if item.code != Code.REPORT_OUT_OF_DATE]
         fleet.items += fresh.items
         fleet.nodes |= fresh.nodes

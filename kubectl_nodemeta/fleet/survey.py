@@ -3,6 +3,7 @@
 This needs no planner, so the answers can arrive while that is being imported.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 from kubectl_nodemeta.fleet import agents, load
@@ -13,11 +14,16 @@ from kubectl_nodemeta.kube.parallel import Started
 
 class Survey:
     def __init__(
-        self, client: Client, target: Target, *, again: bool = False, lenient: bool = False
+        self, client: Client, target: Target, *, missing_ok: bool = False, lenient: bool = False
     ) -> None:
         """If `lenient`, the rules and the overrides are None where we may not read them."""
-        self.client, self.lenient = client, lenient
-        self.nodes = Download(client, target, again=again, needs_overrides=not lenient)
+        self.client, self._lenient = client, lenient
+        self.nodes = Download(client, target, missing_ok=missing_ok, needs_overrides=not lenient)
         rules = partial(load.rules, client)
         self.rules = Started(partial(load.unless_forbidden, rules) if lenient else rules)
         self.pods = Started(partial(agents.pods, client, target.names))
+
+    def again(self, names: Sequence[str]) -> "Survey":
+        """Only `status`, the lenient one, asks for the right to get objects by name."""
+        target = Target(names, from_lists=not self._lenient)
+        return Survey(self.client, target, missing_ok=True, lenient=self._lenient)

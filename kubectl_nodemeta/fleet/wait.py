@@ -72,7 +72,7 @@ def await_agents(client: Client, target: Target, terms: Terms) -> dict[str, Prog
             pause = min(pause * 1.5, 1.0)
             for name in names:
                 del progress[name]  # If it is not found again, the Node is gone.
-            download = Download(client, Target(names), again=True)
+            download = Download(client, Target(names), missing_ok=True)
             if not terms.after_edit or now > started + _QUICK:
                 rules = RuleIndex(load.rules(client))
             progress |= _look(download, rules, terms)

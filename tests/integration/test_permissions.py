@@ -16,6 +16,7 @@ pytestmark = pytest.mark.once
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 COLUMNS = ("nodes", "nodemetarules", "nodemetaoverrides", "nodemetareports")
 OPTIONAL = {"pods", "persistentvolumes", "daemonsets", "deployments", "statefulsets", "cronjobs"}
+OPEN_TO_ALL = {"selfsubjectreviews", "version"}
 VERBS = {"POST": "create", "PATCH": "patch", "DELETE": "delete", "PUT": "update"}
 FILES = {
     "rule.yaml": "apiVersion: nodemeta.io/v1alpha1\nkind: NodeMetaRule\nmetadata: {name: new}\n"
@@ -94,10 +95,10 @@ def rights_asked_for(log):
     for method, url in re.findall(r"(?m)^([A-Z]+) (https://\S+) \d+", log):
         parts = urlsplit(url)
         path = re.sub(r"^/(api|apis/[^/]+)/[^/]+/(namespaces/[^/]+/)?", "", parts.path)
-        resource, _, name = path.partition("/")
+        resource, _, name = path.lstrip("/").partition("/")
         if "watch" in parse_qs(parts.query):
             yield "watch", resource
-        elif resource not in (*OPTIONAL, "selfsubjectreviews"):  # The last is open to everyone.
+        elif resource not in OPTIONAL | OPEN_TO_ALL:
             yield VERBS.get(method, "get" if name else "list"), resource
 
 

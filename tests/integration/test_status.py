@@ -42,7 +42,7 @@ def test_the_fleet_lists_problems_first_and_check_fails_on_them(cluster):
     result = cluster.plugin("status", "--check", check=False)
     assert words(result.stdout) == [
         "NODE STATE FIELDS PLATFORM DETAIL",
-        "d-dead NoAgent 0 no ready agent Pod in nodemeta-system",
+        "d-dead NoAgent 0 no ready agent Pod in nodemeta-system (CrashLoopBackOff)",
         "c-broken Degraded 0 file:/etc/nodemeta/a.yaml cannot be read: "
         "line 2: a tab is used for indentation",
         "b-paused Paused 0",
