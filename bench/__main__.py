@@ -33,7 +33,7 @@ def main(parts, tiny):
 
 def prepare(parts):
     """While there is a network. NFD listens on every address, so the run itself has none."""
-    for name in ("etcd", "kube-apiserver", "kubectl"):
+    for name in ("etcd", "kube-apiserver", "kubectl", "helm"):
         tools.program(name)
     if BESIDE_NFD & set(parts):
         nfd.prepare()

@@ -1,4 +1,4 @@
-"""Every command, through real kubectl, and the status controller, as a cluster grows."""
+"""Every command, through real kubectl, and the controllers, on clusters of three sizes."""
 
 import json
 import resource
@@ -63,6 +63,8 @@ FOR_THE_FLEET = (
     Case("nodemeta import -f table.csv --node-column node --label example.com/rack=rack", LIST),
 )
 SET_ALL = Case("nodemeta set --all a={} --no-wait")
+# The second finds nothing but the Nodes left to do.
+UNINSTALL = (Case("nodemeta uninstall --yes"), Case("nodemeta uninstall --restore --yes"))
 WITHOUT_NODES = (
     Case("nodemeta lint -f label.json"),
     Case("nodemeta lint -f rules.json"),
@@ -73,27 +75,49 @@ WITHOUT_NODES = (
 
 
 def run(scale):
-    with server.running() as cluster:
-        write_files(cluster.directory, scale)
-        population.apply_rules(cluster, inputs.rules(20, matching=10))
-        machines = [population.register(cluster, 0).start().settle()]
-        show_offline(cluster, scale)
-        columns = {1: measure(cluster, scale.rounds // 2 + 1, scale.slow_rounds)}
+    one_node_rounds = scale.rounds // 2 + 1
+    columns, status, cluster_api = {}, {}, {}
+    for size in (1, scale.fleet, scale.largest):
+        # Each has a cluster of its own, since `uninstall` comes last.
+        with server.running() as cluster:
+            write_files(cluster.directory, scale)
+            populate(cluster, size, scale)
+            fleet_rounds = 1 if size == scale.largest else scale.slow_rounds
+            columns[size] = measure(cluster, one_node_rounds, fleet_rounds)
+            cluster_api[nodes(size)] = controller.measure_cluster_api(cluster)
+            status[f"{nodes(size)}, 20 rules"] = controller.measure_status(cluster)
+            if size == 1:
+                show_offline(cluster, scale)
+            if size == scale.largest:
+                add_rules(cluster, scale)
+                status[f"{nodes(size)}, {scale.rules:,} rules"] = controller.measure_status(cluster)
+            columns[size] |= measure_uninstall(cluster)
+    show(FOR_ONE_NODE, columns)
+    show((*FOR_THE_FLEET, SET_ALL, *UNINSTALL), columns)
+    show_controller("The status controller", "A new rule is Ready", status)
+    show_controller("The Cluster API controller", "An edit reaches its rule", cluster_api)
 
-        for number in range(1, min(inputs.POOLS, scale.fleet)):
-            machines.append(population.register(cluster, number).start().settle())
-        cluster.plugin("wait")
+
+def populate(cluster, size, scale):
+    """One machine of each pool has a live agent, and the other Nodes are copies."""
+    population.apply_rules(cluster, inputs.rules(20, matching=10))
+    machines = [
+        population.register(cluster, number, controller.MEMBER).start().settle()
+        for number in range(min(inputs.POOLS, size, scale.fleet))
+    ]
+    cluster.plugin("wait")
+    if size > 1:
         copier = copies.Copier(cluster, machines)
-        copier.grow(scale.fleet)
-        columns[scale.fleet] = measure(cluster, scale.rounds // 2 + 1, scale.slow_rounds)
-        copier.grow(scale.crowd)
-        show_set_all(cluster, scale)
-        copier.grow(scale.largest)
-        columns[scale.largest] = measure(cluster, scale.rounds // 2 + 1, fleet_rounds=1)
+        if size > scale.crowd:
+            copier.grow(scale.crowd)
+            show_set_all(cluster, scale)
+        copier.grow(size)
 
-        show(FOR_ONE_NODE, columns)
-        show((*FOR_THE_FLEET, SET_ALL), columns)
-        show_controller(cluster, columns, scale)
+
+def add_rules(cluster, scale):
+    """The measurement adds one, and `scale.rules` is the most that agents take."""
+    population.apply_rules(cluster, inputs.rules(scale.rules - 1, matching=10))
+    server.await_quiet(cluster.server)
 
 
 def write_files(directory, scale):
@@ -135,9 +159,16 @@ def time_cases(cluster, cases, rounds):
 def measure(cluster, one_node_rounds, fleet_rounds):
     results = time_cases(cluster, FOR_ONE_NODE, one_node_rounds)
     results |= time_cases(cluster, FOR_THE_FLEET, fleet_rounds)
-    results["controller"] = controller.measure(cluster)
     results |= time_cases(cluster, [SET_ALL], rounds=1)
     forget_overrides(cluster)
+    return results
+
+
+def measure_uninstall(cluster):
+    results = {}
+    for case in UNINSTALL:
+        server.await_quiet(cluster.server)  # It goes on deleting what the CRDs held.
+        results |= time_cases(cluster, [case], rounds=1)
     return results
 
 
@@ -191,15 +222,7 @@ def show_set_all(cluster, scale):
     table.add("Changed overrides", changed, labelled, target=0.5)
 
 
-def show_controller(cluster, columns, scale):
-    table = Table("The status controller", "Start-up", "A new rule is Ready", "Peak memory")
-
-    def row(size, cost):
-        table.row(size, seconds(cost.start), seconds(cost.ready), megabytes(cost.megabytes))
-
-    for count, results in columns.items():
-        row(f"{nodes(count)}, 20 rules", results["controller"])
-    # The measurement adds one, and `scale.rules` is the most that agents take.
-    population.apply_rules(cluster, inputs.rules(scale.rules - 1, matching=10))
-    server.await_quiet(cluster.server)
-    row(f"{nodes(scale.largest)}, {scale.rules:,} rules", controller.measure(cluster))
+def show_controller(name, change, costs):
+    table = Table(name, "Start-up", change, "Peak memory")
+    for size, cost in costs.items():
+        table.row(size, seconds(cost.start), seconds(cost.change), megabytes(cost.megabytes))

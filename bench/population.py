@@ -21,14 +21,16 @@ def apply_rules(cluster, specs):
     in_parallel(lambda name: cluster.rule(name, **specs[name]), specs)
 
 
-def register(cluster, number):
+def register(cluster, number, annotations=()):
     """A machine in a cloud, with one drop-in file. Its agent is not started."""
+    node = inputs.node(number)
+    node["annotations"].update(annotations)
     return cluster.machine(
         inputs.node_name(number),
         "openstack-cloud-init",
         {"a.yaml": {"labels": {"rack": f"r{number % 40}"}}},
         start=False,
-        **inputs.node(number),
+        **node,
     )
 
 
