@@ -146,14 +146,14 @@ class Client:
         query = {"labelSelector": selector, "fieldSelector": fields}
         if not cached:
             return query | {"limit": _PAGE}
-        if fields or not self._has_pages_in_cache:
+        if fields or not self.has_pages_in_cache:
             return query | {"resourceVersion": "0"}
         # Any version will do, but with 0 the server would ignore the limit.
         any_version = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
         return query | any_version | {"limit": _PAGE}
 
     @cached_property
-    def _has_pages_in_cache(self) -> bool:
+    def has_pages_in_cache(self) -> bool:
         """An older server would read the pages from etcd, at several times the cost."""
         try:
             minor = _decode(self.request("GET", "/version"), _Version).minor.rstrip("+")

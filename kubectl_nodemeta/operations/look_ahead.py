@@ -45,12 +45,13 @@ def _gather(
     client: Client, overrides: Overrides, request: Request, typed: Mapping[Field, Value]
 ) -> Effects:
     names = [node.name for node in overrides.nodes]
-    fetching = Started(lambda: load.unless_forbidden(lambda: load.reports(client, names)))
-    rules = load.unless_forbidden(lambda: load.rules(client))
+    reports = Started(lambda: load.unless_forbidden(lambda: load.reports(client, names)))
+    listed = Started(lambda: load.unless_forbidden(lambda: load.rules(client)))
     lookout = Lookout(client, {node.name: (node, node.after(typed)) for node in overrides.nodes})
+    rules = listed.result()
     index = None if rules is None else RuleIndex(rules)
     effects = {}
-    for each in load.joined(overrides.nodes, fetching.result() or {}, overrides.stored):
+    for each in load.joined(overrides.nodes, reports.result() or {}, overrides.stored):
         new = overrides.preview(each.node, request)
         effects[each.node.name] = effect_on(each, new, index, typed)
     changed = {name: (it.before, it.after) for name, it in effects.items() if not it.not_yet}

@@ -108,8 +108,9 @@ def _pods_on(client: Client, node_names: list[str]) -> list[Pod]:
 def _all_pods(client: Client) -> list[Pod]:
     """Page by page: the JSON of 50,000 Pods is some 400 MB."""
     pods: list[Pod] = []
+    query = client.listing(cached=client.has_pages_in_cache) | {"fieldSelector": _UNFINISHED}
     with terminal.progress("reading Pods", None) as show:
-        for page in client.pages(_PODS, Pod, client.listing(fields=_UNFINISHED)):
+        for page in client.pages(_PODS, Pod, query):
             pods += page.items or ()
             show(len(pods))
     return pods
