@@ -1,5 +1,6 @@
 """What an edit of the overrides would do to the Nodes and their Pods, before it is made."""
 
+import time
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -14,9 +15,11 @@ from nodemeta.core.model import fields
 from nodemeta.core.model.fields import Field, Value
 from nodemeta.core.model.inputs import TROUBLED
 from nodemeta.core.model.node import Node
-from nodemeta.core.model.report import NodeState
+from nodemeta.core.model.report import NodeState, ReportStatus
 from nodemeta.core.model.resources import Override, OverrideSpec
 from nodemeta.core.planner.offers import Decision
+from nodemeta.core.planner.pace import forecast
+from nodemeta.core.planner.plan import Plan
 from nodemeta.core.planner.waits import is_immediate
 
 
@@ -68,14 +71,16 @@ def effect_on(
     before = each.node
     prediction = predict.predict_quickly(rules, then, each.report)
     after = prediction.node
-    if each.report.state != NodeState.SYNCED and not each.report.frozen:
+    may_be_waiting = each.report.state != NodeState.SYNCED or each.report.inputs.kept
+    if may_be_waiting and not each.report.frozen:
         anyway = predict.predict_quickly(rules, now, each.report).node
         altered = {change.field for change in predict.between(anyway, after)}
         # What the override asks for comes at once, even if a rollout would bring it some day.
         altered |= {
             it.field for it in prediction.first.changes if is_immediate(it, prediction.first)
         }
-        after = before.after({field: after.values.get(field) for field in altered})
+        values = after.values | _until_their_turn(prediction.first, each.report)
+        after = before.after({field: values.get(field) for field in altered})
     known = {(status.field, status.state) for status in each.report.fields}
     problems = [
         decision
@@ -85,6 +90,18 @@ def effect_on(
     if frozen := prediction.first.frozen:  # Whoever resumes it is asked then.
         return Effect(before, after, problems, not_yet=frozen.message)
     return Effect(before, after, problems)
+
+
+def _until_their_turn(plan: Plan, report: ReportStatus) -> dict[Field, Value]:
+    """What the fields that await a rollout have meanwhile. An eviction to come is still shown."""
+    step = forecast(plan, time.time(), report.inputs.turns)
+    return {
+        each.field: each.target
+        for each in step.decisions
+        if each.field in step.held
+        and step.held[each.field].is_turn
+        and not (fields.evicts(each.field) and each.target is None)
+    }
 
 
 def _uncovers(old: Override | None, new: Override | None) -> bool:

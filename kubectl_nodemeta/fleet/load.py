@@ -60,6 +60,7 @@ class FleetNode(Struct):
             overrides=Listing(overrides, local.overrides.error, local.overrides.definition),
             settings=local.settings,
             blocks=local.blocks,
+            kept=local.kept,
         )
         return inputs.at(time.time())
 

@@ -25,6 +25,8 @@ def behind(progress: Mapping[str, Progress]) -> list[str]:
 def done(progress: Mapping[str, Progress]) -> list[str]:
     finished = sum(each.verdict is Verdict.DONE for each in progress.values())
     lines = [f"Nothing is left to write on {count(finished, 'Node')}."]
+    if progress and not finished:
+        lines = []
     for verdict, why in _PASSED_OVER.items():
         if names := [name for name, each in progress.items() if each.verdict is verdict]:
             lines.append(f"Passed over {count(len(names), 'Node')}, {why}: {changes.some(names)}")

@@ -122,6 +122,20 @@ def test_an_edit_that_overtakes_a_rollout_has_its_effect():
     assert [change.evicts for change in effect.changes] == [True]
 
 
+def test_a_field_that_awaits_its_turn_goes_back_to_its_old_value_when_it_is_unset():
+    world = World()
+    world.rule("r", labels={"cni": "old"})
+    world.rest()
+    world.rule("r", labels={"cni": "new"}, rollout={"percent": 0})
+    world.rest()
+    world.override(labels={"cni": "x"})
+    world.rest()
+    before = seen(world)
+    world.override()
+    effect = effect_on(before, world.overrides.items["n"], RuleIndex(world.rules.items), {})
+    assert effect.after.values["label:cni"] == world.rest()["label:cni"] == "old"
+
+
 def test_ending_a_pause_may_evict_when_the_rules_cannot_be_read():
     world = World()
     world.override(paused=True)
