@@ -157,7 +157,9 @@ class Client:
         """An older server would read the pages from etcd, at several times the cost."""
         try:
             minor = _decode(self.request("GET", "/version"), _Version).minor.rstrip("+")
-        except ApiError:
+        except ApiError as error:
+            if error.transient:
+                raise
             return False
         return minor.isdecimal() and int(minor) >= _FIRST_WITH_PAGES_IN_CACHE
 

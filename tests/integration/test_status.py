@@ -9,6 +9,9 @@ from contextlib import suppress
 import pytest
 import yaml
 
+from kubectl_nodemeta.fleet.load import Download, Target
+from kubectl_nodemeta.kube.client import Client
+from kubectl_nodemeta.kube.kubeconfig import Flags
 from nodemeta.core import VERSION
 
 
@@ -30,6 +33,16 @@ def on_a_terminal(cluster, *arguments):
             while chunk := screen.read(65536):
                 output += chunk
     return output.decode()
+
+
+def test_a_fleet_that_comes_in_pages_is_whole(cluster, monkeypatch):
+    monkeypatch.setattr("kubectl_nodemeta.kube.client._PAGE", "1")
+    cluster.machine("a-new", start=False)
+    for name in "bc":
+        cluster.machine(name)
+    client = Client(Flags(kubeconfig=str(cluster.kubeconfig)))
+    found = {each.node.name: bool(each.report) for each in Download(client, Target())}
+    assert found == {"a-new": False, "b": True, "c": True}
 
 
 def test_the_fleet_lists_problems_first_and_check_fails_on_them(cluster):

@@ -38,8 +38,9 @@ class Lookout:
 
     def disruptions(self, changed: Changed) -> Impact:
         on_nodes = risky(changed).keys()
-        if self._objects and on_nodes and on_nodes <= self._on_nodes:
-            return _assessed(self._client, changed, self._objects.result())
+        found = self._objects.result() if self._objects else None
+        if found and on_nodes and on_nodes <= self._on_nodes:
+            return _assessed(self._client, changed, found)
         return disruptions(self._client, changed)
 
 
