@@ -4,7 +4,9 @@ Both need what the field's sources said before the edit. The ledger has only dig
 the agent keeps the values, in memory and in its report.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from nodemeta.core.model import fields
 from nodemeta.core.model.fields import Field
@@ -41,7 +43,9 @@ def meanwhile(final: Decision, plan: Plan, kept: Mapping[Field, str]) -> Decisio
     """What to do before the turn, if anything. A field that is where it will end never moves."""
     overriding = final.offer_of(OVERRIDE)
     if not overriding and _is_at_its_end(final):
-        return None
+        # Someone has brought it there. That is recorded, or the next edit would take it back.
+        by_hand = final.state and final.old and final.old.wrote != digest(final.live)
+        return final if by_hand or OVERRIDE in final.forgotten() else None
     offers = [_as_claimed(claim, final, kept) for claim in _old_claims(final)]
     offers += [overriding] if overriding else []
     if not (offers or final.old):
@@ -52,6 +56,18 @@ def meanwhile(final: Decision, plan: Plan, kept: Mapping[Field, str]) -> Decisio
     if fields.evicts(final.field) and final.target is None and decision.target is not None:
         return None  # It would evict Pods for a taint that nobody wants any more.
     return decision if decision.repair or OVERRIDE in decision.forgotten() else None
+
+
+def without_edits_of(waiting: Container[str], decision: Decision) -> Decision:
+    """A change that is due leaves the claims of those sources, which it shadows, as they were."""
+    entry = decision.entry
+    if not entry or not decision.changes or not entry.winner:
+        return decision
+    names = {source.name for source in decision.causes()}
+    kept = {name for name in names if name in waiting and decision.is_shadowed(name)}
+    claims = [claim for claim in entry.claims if claim.source.name not in kept]
+    claims += [claim for claim in _old_claims(decision) if claim.source.name in kept]
+    return replace(decision, entry=replace(entry, claims=tuple(sorted(claims))))
 
 
 def _is_at_its_end(final: Decision) -> bool:

@@ -87,7 +87,8 @@ def pace(
     gate, gate_opens = _gate(result, due, stopwatch)
     paced = Step(result, clock, timers=stopwatch.timers, turns=turns, held=due.fields, gate=gate)
     paced.settled = due.settled
-    meanwhile, override_ends = _before_turns(paced, stopwatch)
+    waiting = {name for name, each in due.sources.items() if each.is_turn}
+    meanwhile, override_ends = _before_turns(paced, waiting, stopwatch)
     times = [gate_opens, override_ends, *expiries.values()]
     times += [each.time for each in due.fields.values()]
     paced.wake_at = min((time for time in times if time > clock.steady), default=math.inf)
@@ -96,10 +97,12 @@ def pace(
         return paced
 
     for each in result.decisions:
-        held = _held_back(each, result, due) if each.field in due.fields else each
-        paced.decisions.append(meanwhile.get(each.field, held))
+        if each.field in due.fields:
+            paced.decisions.append(meanwhile.get(each.field) or _held_back(each, result, due))
+        else:
+            paced.decisions.append(interim.without_edits_of(waiting, each) if waiting else each)
     expired = [release for release, time in expiries.items() if time <= clock.steady]
-    if due.fields or expired:
+    if due.fields or expired or waiting:
         text = result.ledger_text(paced.decisions, some_held=bool(due.fields), expired=expired)
     else:
         text = result.end_ledger
@@ -107,14 +110,19 @@ def pace(
     return paced
 
 
-def _before_turns(paced: Step, stopwatch: Stopwatch) -> tuple[dict[Field, Decision], float]:
+def _before_turns(
+    paced: Step, waiting: Collection[str], stopwatch: Stopwatch
+) -> tuple[dict[Field, Decision], float]:
     """What is due now for the fields that await a turn, and when more of that will be."""
     result, held = paced.plan, paced.held
-    waiting = [each for each in result.decisions if each.field in held and held[each.field].is_turn]
-    paced.kept = interim.values_to_keep(waiting, result, stopwatch.before.offers)
+    staged = [each for each in result.decisions if each.field in held and held[each.field].is_turn]
+    if waiting:
+        edited = [each for each in result.decisions if _has_cause_among(waiting, each)]
+        edited += [each for each in staged if not _has_cause_among(waiting, each)]
+        paced.kept = interim.values_to_keep(edited, result, stopwatch.before.offers)
     stopwatch.timers.offers = result.resolution.offers
     found, later = {}, math.inf
-    for final in waiting:
+    for final in staged:
         decision = interim.meanwhile(final, result, paced.kept)
         if not decision:
             continue
@@ -126,6 +134,10 @@ def _before_turns(paced: Step, stopwatch: Stopwatch) -> tuple[dict[Field, Decisi
             paced.settled = True
         found[final.field] = decision
     return found, later
+
+
+def _has_cause_among(sources: Collection[str], decision: Decision) -> bool:
+    return any(source.name in sources for source in decision.causes())
 
 
 def _untouched(decision: Decision, result: Plan) -> Decision:

@@ -95,25 +95,34 @@ def _wait_together(
 ) -> None:
     """Put off each change until those that it goes with are due. Times only grow, so this ends."""
     causes = {each.field: each.causes() for each in paced}
-    # Every source sees the override's value, whatever waits beneath it.
-    visible = {each.field for each in paced if not each.offer_of(OVERRIDE)}
-    rests_on = _rests_on(plan, causes, visible)
+    rests_on = _rests_on(plan, paced, causes)
     own = dict(due)
     moved = True
     while moved:
         moved = False
         for name, read in rests_on.items():
-            sources[name] = max(sources.get(name, AT_ONCE), *(due[field] for field in read))
+            # The field may be due although a shadowed rule's edit of it is not.
+            behind = [sources.get(it.name, AT_ONCE) for field in read for it in causes[field]]
+            latest = max(*behind, *(due[field] for field in read), AT_ONCE)
+            if latest > sources.get(name, AT_ONCE):
+                sources[name], moved = latest, True
         additions = _last_additions(paced, causes, due, own)
         for decision in paced:
             names = [source.name for source in causes[decision.field]]
-            later = [sources.get(name, AT_ONCE) for name in names]
+            later = [_due_for(decision, name, sources) for name in names]
             if decision.changes and not decision.repair:
                 names += [decision.source] if rule_of(decision.source) else []
                 later += [additions.get(name, AT_ONCE) for name in names]
             latest = max(later, default=AT_ONCE)
             if latest > due[decision.field]:
                 due[decision.field], moved = latest, True
+
+
+def _due_for(decision: Decision, cause: str, sources: Mapping[str, Due]) -> Due:
+    """A higher source's change does not await the turn of a rule that it shadows."""
+    due = sources.get(cause, AT_ONCE)
+    is_news = decision.changes and not decision.repair
+    return AT_ONCE if due.is_turn and is_news and decision.is_shadowed(cause) else due
 
 
 def _last_additions(
@@ -135,20 +144,32 @@ def _last_additions(
 
 
 def _rests_on(
-    plan: Plan, causes: Mapping[Field, list[Source]], visible: Container[Field]
+    plan: Plan, paced: list[Decision], causes: Mapping[Field, list[Source]]
 ) -> dict[str, list[Field]]:
     """For each source behind a change, the fields that it reads and sees another source change."""
     viewers = {source.name: source for sources in causes.values() for source in sources}
+    decisions = {each.field: each for each in paced}
     found: dict[str, list[Field]] = {}
     for name, viewer in viewers.items():
         for fact in plan.resolution.reads.get(name, ()):
             field = node_facts.field_of(fact) or ""
-            if field not in visible:
+            if field not in decisions or _sees_only_winner(viewer, decisions[field], plan):
                 continue
             is_foreseen = foresight.matters_to(viewer, field, plan.resolution)
             if is_foreseen or any(_sees(viewer, cause, field, plan) for cause in causes[field]):
                 found.setdefault(name, []).append(field)
     return found
+
+
+def _sees_only_winner(viewer: Source, decision: Decision, plan: Plan) -> bool:
+    """It sees the override's value, or a winner's that stays, whatever waits beneath them."""
+    if decision.offer_of(OVERRIDE):
+        return True
+    winner = decision.entry.winner if decision.entry else None
+    stays = decision.old and winner == decision.old.winner and not decision.changes
+    if not (winner and stays) or winner.released:
+        return False
+    return earlier.is_seen_by(winner.source, viewer, plan.inputs.rules)
 
 
 def _sees(viewer: Source, cause: Source, field: Field, plan: Plan) -> bool:
