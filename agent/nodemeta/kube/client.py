@@ -20,6 +20,7 @@ from nodemeta.core.text import cut
 
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
+ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 REQUEST_TIMEOUT = 15.0  # Seconds: past the 10 s that a slow admission webhook may take.
 KEEP_ALIVE = 50.0  # Seconds. A handshake costs the server more than a patch, and it waits for 90.
 LONGEST_RETRY_AFTER = 120.0  # Seconds: a confused proxy must not stop the agent for a day.

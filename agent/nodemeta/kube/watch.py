@@ -15,7 +15,7 @@ from nodemeta.connection.backoff import Backoff
 from nodemeta.connection.errors import ApiError
 from nodemeta.core.model.metadata import Named, ObjectMeta, Page
 from nodemeta.core.model.resources import Listing
-from nodemeta.kube.client import Api, as_api_error
+from nodemeta.kube.client import ONLY_METADATA, Api, as_api_error
 from nodemeta.kube.resources import Resource, T
 
 LIFETIME = (300, 600)  # Seconds, as client-go: renewals are rare, and spread over the fleet.
@@ -23,7 +23,6 @@ POLL = (0.4, 0.6)  # Of the silence: 30 to 45 s, which also keeps a connection o
 PAGE = 500  # Objects, as kubectl.
 PAGE_BYTES = 2 << 20  # A page of large objects is asked for again, smaller.
 _FROM_CACHE = {"resourceVersion": "0"}
-_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 log = logging.getLogger(__name__)
@@ -65,11 +64,11 @@ class Watch(Generic[T]):
         """A copy, so that what is planned from it does not change meanwhile."""
         return Listing(dict(self.items), str(self.error or ""), self._definition.uid)
 
-    def offer(self, body: bytes, *, created: bool = False) -> T:
+    def offer(self, body: bytes) -> T:
         """Take the server's answer to a request, which the watch may be behind."""
         found = self._decode(body)
-        if created or found.metadata.name in self.items:  # Otherwise it has been deleted since.
-            self._put(found)
+        if found.metadata.name in self.items:  # Otherwise it has been deleted since.
+            self.put(found)
         return found
 
     def restart(self) -> None:
@@ -213,7 +212,7 @@ class Watch(Generic[T]):
             raise ApiError(status.get("code", 500), status.get("message", "the watch failed"))
         if event.type in ("ADDED", "MODIFIED"):
             found = self._decode(event.object)
-            self._unchecked |= self._put(found)
+            self._unchecked |= self.put(found)
             metadata: ObjectMeta = found.metadata
         else:
             metadata = _decoded(event.object, Named).metadata
@@ -224,8 +223,8 @@ class Watch(Generic[T]):
             raise ApiError(410, "there is room again for what was left out")
         return metadata.resource_version
 
-    def _put(self, new: T) -> bool:
-        """True if that changes a plan."""
+    def put(self, new: T) -> bool:
+        """Take an object unless ours is newer. True if that changes a plan."""
         old = self.items.get(new.metadata.name)
         if old and int(old.metadata.resource_version) >= int(new.metadata.resource_version):
             return False
@@ -246,7 +245,7 @@ class Watch(Generic[T]):
             return _Definition()
         crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
         path = f"{crds}/{self.plural}.nodemeta.io"
-        body = await self._api.request("GET", path, query=query, headers={"Accept": _METADATA})
+        body = await self._api.request("GET", path, query=query, headers={"Accept": ONLY_METADATA})
         metadata = _decoded(body, Named).metadata
         if metadata.deletion_timestamp:
             return _Definition()

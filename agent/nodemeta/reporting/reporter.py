@@ -7,11 +7,13 @@ import random
 import time
 from collections import deque
 
+import msgspec
 from msgspec.structs import replace
 
 from nodemeta.connection.backoff import Backoff
 from nodemeta.connection.errors import ApiError
 from nodemeta.core.model import times
+from nodemeta.core.model.metadata import Named
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.report import Condition, NodeState, PastChange, Report, ReportStatus
 from nodemeta.core.model.resources import API_VERSION, REPORTS
@@ -20,7 +22,7 @@ from nodemeta.core.planner.summary import summarize
 from nodemeta.core.planner.timers import RULES_PAUSE
 from nodemeta.core.text import cut
 from nodemeta.kube.cache import Cluster
-from nodemeta.kube.client import JSON_PATCH, as_api_error
+from nodemeta.kube.client import JSON_PATCH, ONLY_METADATA, as_api_error
 from nodemeta.reporting import events, history
 from nodemeta.reporting.failures import Failures
 from nodemeta.reporting.fence_probe import Fence
@@ -45,7 +47,6 @@ class Reporter:
         self._latest: tuple[Step, str] | None = None  # With the error that writing it met.
         self._status: ReportStatus | None = None  # The summary of `_latest`, once it is made.
         self._sent: ReportStatus | None = None
-        self._stored: ReportStatus | None = None  # The same, less what an older CRD drops.
         self._history: deque[PastChange] | None = None
         self._logged: set[str] = set()
         self._events = events.Outbox(cluster.api)
@@ -110,8 +111,8 @@ class Reporter:
             return None
         old = self._cluster.report_of(node)
         status = replace(self._status, conditions=self._conditions(self._status, old))
-        if old and (status == old or (status == self._sent and old == self._stored)):
-            self._sent, self._stored = status, old
+        if status == old:
+            self._sent = status
             self.failures.succeeded()
             return None
         if reports.error:
@@ -123,7 +124,7 @@ class Reporter:
             self._rewritten = time.monotonic()
         surprise = 404 if node.name in reports.items else 409
         try:
-            self._stored = (await self._write(node, status)).status
+            await self._write(node, status)
         except ApiError as error:
             if error.status != surprise:
                 raise
@@ -159,21 +160,24 @@ class Reporter:
             each.last_transition_time = since.get((each.type, each.status)) or now
         return conditions
 
-    async def _write(self, node: Node, status: ReportStatus) -> Report:
+    async def _write(self, node: Node, status: ReportStatus) -> None:
         api, reports = self._cluster.api, self._cluster.reports
         owners = [{"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.metadata.uid}]
-        if node.name not in reports.items:
+        if node.name in reports.items:
+            patch = [
+                {"op": "add", "path": "/metadata/ownerReferences", "value": owners},
+                # This turns off the server's tracking of who wrote which field.
+                {"op": "add", "path": "/metadata/managedFields", "value": [{}]},
+                {"op": "add", "path": "/status", "value": status},
+            ]
+            headers = {"Content-Type": JSON_PATCH, "Accept": ONLY_METADATA}
+            answer = await api.request("PATCH", f"{REPORTS}/{node.name}", patch, headers=headers)
+        else:
             body = {
                 "apiVersion": API_VERSION,
                 "kind": "NodeMetaReport",
                 "metadata": {"name": node.name, "ownerReferences": owners},
                 "status": status,
             }
-            return reports.offer(await api.request("POST", REPORTS, body), created=True)
-        patch = [
-            {"op": "add", "path": "/metadata/ownerReferences", "value": owners},
-            {"op": "add", "path": "/status", "value": status},
-        ]
-        headers = {"Content-Type": JSON_PATCH}
-        path = f"{REPORTS}/{node.name}"
-        return reports.offer(await api.request("PATCH", path, patch, headers=headers))
+            answer = await api.request("POST", REPORTS, body, headers={"Accept": ONLY_METADATA})
+        reports.put(Report(msgspec.json.decode(answer, type=Named).metadata, status))
