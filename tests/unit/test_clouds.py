@@ -189,6 +189,39 @@ def test_a_fact_that_cloud_init_has_retyped_holds_its_fields(host, tmp_path, key
     assert (world.status("label:a").state, world.status("label:a").code) == ("Held", "FactUnknown")
 
 
+def seeded(meta, typed, seed="/var/lib/cloud/seed/nocloud"):
+    """`meta` is what cloud-init made of the seed, and `typed` what the seed says now."""
+    v1 = {"platform": "nocloud", "subplatform": f"seed-dir (cmdline,{seed})"}
+    v1 |= {"region": meta.get("region"), "instance_id": str(meta.get("instance-id", "nocloud"))}
+    return {
+        INSTANCE_DATA: json.dumps({"v1": v1, "ds": {"meta_data": meta}}),
+        f"{seed.removeprefix('file://').rstrip('/')}/meta-data": typed,
+    }
+
+
+@pytest.mark.parametrize("seed", ["/var/lib/cloud/seed/nocloud", "file:///boot/firmware/"])
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [("12", 12), ("010", 8), ("1.10", 1.1), ("no", False), ("true", True), ("2027-01-02", DATE)],
+)
+def test_a_retyped_value_is_taken_as_typed_from_the_seeds_own_file(host, seed, typed, value):
+    meta = {"rack": value, "region": value, "instance-id": value, "nodemeta-labels": [{"a": value}]}
+    text = "rack: X\r\nregion: X\r\ninstance-id: X # Note.\r\nnodemeta-labels: [{a: X}]\r\n"
+    found = host(seeded(meta, text.replace("X", typed), seed), tags=["rack"])
+    for fact in ("tags.rack", "cloud.region", "v1.region", "cloud.instance_id"):
+        assert found["facts"][fact] == typed
+    assert (found["labels"], found["problems"], found["notes"]) == ({"a": typed}, [], [])
+
+
+@pytest.mark.parametrize(
+    "now", ["rack: 2", "rack: yes", "rack: 1.0", "rack: [1]", "rack: 2027-13-01", "{rack: 1", ""]
+)
+def test_a_seed_that_no_longer_says_what_cloud_init_read_is_not_used(host, now):
+    found = host(seeded({"rack": 1, "row": "b"}, now), tags=["rack", "row"])
+    assert "tags.rack" not in found["facts"]
+    assert (found["facts"]["tags.row"], found["problems"]) == ("b", [])
+
+
 def test_a_number_in_a_clouds_own_json_is_a_fact(host):
     document = {"v1": {"platform": "hetzner", "instance_id": 7}, "ds": {"meta_data": {"name": 7}}}
     assert host({INSTANCE_DATA: json.dumps(document)})["facts"]["cloud.instance_id"] == "7"

@@ -153,6 +153,15 @@ def nocloud(tags=(), user_data=_USER_DATA):
     return Cloud("NoCloud", files)
 
 
+def nocloud_seeded_from_a_folder(tags=()):
+    files = {
+        f"/boot/firmware/{path.rpartition('/')[2]}": content
+        for path, content in nocloud(tags).files.items()
+    }
+    settings = "datasource: {NoCloud: {seedfrom: 'file:///boot/firmware/'}}\n"
+    return Cloud("NoCloud", files | {"/etc/cloud/cloud.cfg.d/seed.cfg": settings})
+
+
 def lxd(tags=()):
     meta_data = {
         "instance-id": "5c1d0e6a-8b34-4f7d-a2c9-3e1f6b0d7a48",

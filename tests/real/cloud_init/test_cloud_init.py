@@ -47,28 +47,39 @@ def test_each_datasource_gives_its_samples_facts_and_its_tags_fields(root, suite
     assert "CANARY" not in json.dumps(found)
 
 
+UNQUOTED = {
+    "rack": "010",
+    "row": "'010'",
+    "availability-zone": "01",
+    "nodemeta-labels": "{a: 1.10, b: 12, c: no, d: 2027-01-01, quoted: '1.10', empty: }",
+}
+
+
 @each_version
-def test_values_that_nocloud_retypes_are_refused(root, suite):
-    labels = "{a: 1.10, b: 010, c: no, d: 2027-01-01, quoted: '1.10', empty: }"
-    boot(root, suite, clouds.nocloud({"nodemeta-labels": labels}))
-    found = inspect(str(root), ())
+@pytest.mark.parametrize("cloud", [clouds.nocloud, clouds.nocloud_seeded_from_a_folder])
+def test_values_that_nocloud_retypes_are_taken_as_typed_from_its_seed(root, suite, cloud):
+    boot(root, suite, cloud(UNQUOTED))
+    found = inspect(str(root), ["rack"])
+    assert (found["facts"]["tags.rack"], found["facts"]["cloud.zone"]) == ("010", "01")
+    assert spelled(found) == {"a=1.10", "b=12", "c=no", "d=2027-01-01", "quoted=1.10", "empty="}
+
+
+@each_version
+def test_with_no_seed_to_read_they_are_refused_until_they_are_quoted_and_read_anew(root, suite):
+    def found_after_boot(tags):
+        boot(root, suite, clouds.nocloud(tags))
+        (root / "var/lib/cloud/seed/nocloud/meta-data").unlink()  # As a disk is unmounted.
+        return inspect(str(root), ["rack", "row"])
+
+    found = found_after_boot(UNQUOTED)
     assert (found["labels"], len(found["problems"])) == ({"quoted": "1.10", "empty": ""}, 4)
-
-
-@each_version
-def test_facts_that_nocloud_retypes_are_not_known_until_they_are_quoted_and_read_anew(root, suite):
-    boot(root, suite, clouds.nocloud({"rack": "010", "row": "'010'", "availability-zone": "01"}))
-    found = inspect(str(root), ["rack", "row"])
     assert found["facts"]["tags.row"] == "010"
     assert not found["facts"].keys() & {"tags.rack", "cloud.zone", "v1.availability_zone"}
 
-    quoted = clouds.nocloud({"rack": "'010'"})
-    boot(root, suite, quoted)
-    assert "tags.rack" not in inspect(str(root), ["rack"])["facts"]
+    assert "tags.rack" not in found_after_boot({"rack": "'010'"})["facts"]
     (cached,) = root.glob("var/lib/cloud/instances/*/obj.pkl")
     cached.unlink()
-    boot(root, suite, quoted)
-    assert inspect(str(root), ["rack"])["facts"]["tags.rack"] == "010"
+    assert found_after_boot({"rack": "'010'"})["facts"]["tags.rack"] == "010"
 
 
 def the_manuals_drop_ins():

@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 from nodemeta.core.formats.documents import load_json
 from nodemeta.core.formats.tree import dig, mapping, sequence
 from nodemeta.core.model.readings import SourceError
-from nodemeta.sources.cloud_init.instance_data import InstanceData, text_at, was_retyped
+from nodemeta.sources.cloud_init.instance_data import (
+    COPIED_TO_V1,
+    InstanceData,
+    text_at,
+    was_retyped,
+)
 from nodemeta.sources.support.platforms import oci_region, oci_zone, platform
 
 # The keys of ds.meta_data that are known to hold no secret.
@@ -45,14 +50,10 @@ _NOT_TAGS = {
     "network",
     "network-config",
 }
-# The other facts that cloud-init makes of a key of the meta-data.
-_ZONE = ("cloud.zone", "v1.availability_zone")
-_ALSO_GIVES = {
-    "region": ("cloud.region", "v1.region"),
-    "availability-zone": _ZONE,
-    "availability_zone": _ZONE,
-    "placement.availability-zone": _ZONE,
-    "instance-id": ("cloud.instance_id", "v1.instance_id"),
+_CLOUD_FACT_OF_V1 = {
+    "region": "cloud.region",
+    "availability_zone": "cloud.zone",
+    "instance_id": "cloud.instance_id",
 }
 
 
@@ -149,7 +150,9 @@ def _user_written(data: InstanceData) -> Cloud:
     retyped = {f"tags.{key}" for key, value in tags.items() if was_retyped(value)}
     for key in META_FACTS:
         if was_retyped(dig(data.meta, *key.split("."))):
-            retyped.update([meta_fact(key), *_ALSO_GIVES.get(key, ())])
+            retyped.add(meta_fact(key))
+            if name := COPIED_TO_V1.get(key):
+                retyped.update([f"v1.{name}", _CLOUD_FACT_OF_V1[name]])
     return Cloud(_other(data).facts, tags, frozenset(retyped))
 
 

@@ -10,6 +10,14 @@ from nodemeta.sources.support.host import blame
 _REDACTED = "redacted for non-root user"
 _UNSERIALIZABLE = "Warning: redacted unserializable type"  # As for a date without quotes.
 _NO_INSTANCE_ID = ("iid-datasource", "nocloud")
+# Keys of the meta-data, and their names under `v1`. Of those with one name, the last wins.
+COPIED_TO_V1 = {
+    "region": "region",
+    "placement.availability-zone": "availability_zone",
+    "availability_zone": "availability_zone",
+    "availability-zone": "availability_zone",
+    "instance-id": "instance_id",
+}
 
 
 class InstanceData:
@@ -21,6 +29,15 @@ class InstanceData:
         self.cloud = text_at(self.v1, "cloud_name").removeprefix("unknown")
         instance = text_at(self.v1, "instance_id")
         self.instance = "" if instance in _NO_INSTANCE_ID else instance
+
+    def with_meta_data(self, meta: dict[str, Any]) -> "InstanceData":
+        """With what cloud-init copies from the meta-data to `v1` copied again."""
+        v1 = dict(self.v1)
+        for key, name in COPIED_TO_V1.items():
+            path = key.split(".")
+            if dig(meta, *path) != dig(self.meta, *path):
+                v1[name] = dig(meta, *path)
+        return InstanceData({"v1": v1, "ds": self.ds | {"meta_data": meta}})
 
 
 def _meta_data(ds: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from nodemeta.core.formats.documents import load_json
 from nodemeta.core.model.readings import Reading, SourceError, absent
 from nodemeta.core.templates.fact_names import FIXED
-from nodemeta.sources.cloud_init import FILE, declarations
+from nodemeta.sources.cloud_init import FILE, declarations, seed
 from nodemeta.sources.cloud_init.datasources import META_FACTS, cloud_of, meta_fact
 from nodemeta.sources.cloud_init.instance_data import InstanceData, as_text, text_at
 from nodemeta.sources.support import tags
@@ -29,6 +29,7 @@ def read(host: Host) -> Reading:
         if data.datasource == "none":
             # No tags will come before the next boot, so the gate need not wait for their fields.
             return awaited("cloud-init found no datasource on this boot", gives=("cloud.",))
+        data = seed.with_typed_text(data, host)
         cloud = cloud_of(data)
         declared = declarations.from_tags(cloud.tags)
 
