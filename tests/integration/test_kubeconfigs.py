@@ -13,6 +13,7 @@ import pytest
 import yaml
 from aiohttp import web
 from click import Command
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.kube.client import Client
@@ -219,6 +220,12 @@ def one_file_for_certificate_and_key(desk):
     desk.write({"client-certificate": both, "client-key": both})
 
 
+def short_rsa_key(desk):
+    key = rsa.generate_private_key(public_exponent=65537, key_size=1024)
+    desk.certificate, desk.key = desk.cluster.authority.issue("carol", "system:masters", key=key)
+    desk.write(desk.pair())
+
+
 def damaged_authority_in_a_bundle(desk):
     damaged = b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
     bundle = damaged + desk.key + desk.cluster.ca.read_bytes()
@@ -348,6 +355,7 @@ TAKEN = {
         {"token": desk.token, "tokenFile": desk.file("token", "\n")}
     ),
     "one file for the certificate and the key": one_file_for_certificate_and_key,
+    "an RSA key of 1,024 bits": short_rsa_key,
     "a bundle of CAs, of which one is damaged": damaged_authority_in_a_bundle,
     "a password in the server's address": password_in_the_address,
     "a login plugin with a PATH of its own": login_with_its_own_path,
@@ -441,6 +449,7 @@ REFUSED = {
         ],
     ),
     "!!binary that is not base64": with_user(f"{{token: !!binary {SECRET}}}"),
+    "a tag that is not UTF-8": with_user(f"{{token: !%ed%a0%80{SECRET} x}}"),
     "a wrong password in the server's address": lambda desk: desk.write(
         cluster={"server": f"https://me:{SECRET}@127.0.0.1:1"}
     ),

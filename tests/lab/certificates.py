@@ -30,9 +30,9 @@ class Authority:
         """This authority's certificate as it would be if another, unknown one had issued it."""
         return pem(Authority(name="root")._sign(self._name, self._key, _IS_AUTHORITY))
 
-    def issue(self, name, organization=None, addresses=("127.0.0.1", "::1")):
+    def issue(self, name, organization=None, addresses=("127.0.0.1", "::1"), key=None):
         """A certificate and its key, as PEM."""
-        key = self._new_key()
+        key = key or self._new_key()
         numeric = [x509.IPAddress(ipaddress.ip_address(each)) for each in addresses]
         names = x509.SubjectAlternativeName([*numeric, x509.DNSName("lab.invalid")])
         return pem(self._sign(_name(name, organization), key, names)), pem(key)

@@ -9,6 +9,10 @@ from typing import Any
 
 from nodemeta.connection.errors import CredentialsError
 
+# Go's key exchanges. Level 1 takes RSA keys from 1,024 bits, as Go does. OpenSSL 3 still refuses
+# SHA-1 signatures at that level, but older versions do not, so those keep their default.
+_AS_IN_GO = "@SECLEVEL=1:ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:!AESCCM:!SHA1"
+
 
 class Context(ssl.SSLContext):
     def __init__(self, protocol: int) -> None:
@@ -38,6 +42,8 @@ def trusting(authority: bytes | None, *, insecure: bool = False, server_name: st
     context = Context(ssl.PROTOCOL_TLS_CLIENT)
     context.server_name = server_name
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # A cluster's CA may be an intermediate.
+    if ssl.OPENSSL_VERSION_INFO >= (3,):
+        context.set_ciphers(_AS_IN_GO)
     if insecure:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE

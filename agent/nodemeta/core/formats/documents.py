@@ -98,6 +98,8 @@ def _documents(data: bytes, limits: Limits, options: _Options) -> list[Any]:
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise SourceError(f"line {line}: it is not UTF-8 text ({error.reason})") from None
+    except UnicodeDecodeError:
+        raise SourceError("a tag is not UTF-8 text; quote a value that starts with !") from None
 
 
 def _unescape(escapes: re.Match[bytes]) -> bytes:
