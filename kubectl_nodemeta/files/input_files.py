@@ -115,10 +115,11 @@ def _unreadable(name: str, error: OSError) -> Failure:
     return Failure(f"{name}: {(error.strerror or 'cannot be read').lower()}")
 
 
-def parse(file: File, *, as_kubectl: bool = False) -> list[Document]:
+def parse(file: File, *, as_kubectl: bool = False, merge_replaces: bool = False) -> list[Document]:
     """The YAML or JSON documents of one file. Lists of Kubernetes objects are unpacked.
 
     Every value is text, unless `as_kubectl`, which reads unquoted words and `<<` as kubectl does.
+    With `merge_replaces`, only `<<` is read so.
     """
     from nodemeta.core.formats.documents import Limits, load_yaml  # Most commands need no YAML.
 
@@ -127,8 +128,9 @@ def parse(file: File, *, as_kubectl: bool = False) -> list[Document]:
         raise Failure(f"{file.name}: {cause}")
     limits = Limits(bytes=MAX_BYTES, levels=100, values=1_000_000)
     plain = go_yaml.unquoted if as_kubectl else str
+    replaces = as_kubectl or merge_replaces
     try:
-        values = load_yaml(file.data, limits, unique=True, plain=plain, merge_replaces=as_kubectl)
+        values = load_yaml(file.data, limits, unique=True, plain=plain, merge_replaces=replaces)
     except SourceError as error:
         raise Failure(f"{file.name}: {error}") from None
     return [Document(file.name, item) for value in values for item in _unpacked(value)]

@@ -21,8 +21,11 @@ class Decision(Struct):
 
 def decide(found: Found, live: Live, *, allow_eviction: bool) -> Decision:
     made = to_rules.make(found, live, allow_eviction=allow_eviction)
+    is_offline = any(each.code == Code.OFFLINE for each in found.warnings)
     for inventory in found.inventories:
-        tables = to_tables.make(inventory, live, allow_eviction=allow_eviction)
+        tables = to_tables.make(
+            inventory, live, allow_eviction=allow_eviction, is_offline=is_offline
+        )
         made.rules += tables.rules
         made.warnings += tables.warnings
     made.rules = [_with_users_settings(rule, live) for rule in made.rules]

@@ -113,7 +113,7 @@ class _Sorter:
             return
         if not documents:
             self.passed_over.append(input_files.empty(file))
-        for document in documents:
+        for document in _as_their_programs_read(file, documents):
             self._add(self._format_of(document), document)
 
     def _format_of(self, document: Document) -> Format | None:
@@ -162,6 +162,15 @@ class _Sorter:
     def _pass_over(self, documents: list[Document], code: str, why: str) -> None:
         for file in dict.fromkeys(each.file for each in documents):
             self.passed_over.append(input_files.PassedOver(file, Reason(code, why)))
+
+
+def _as_their_programs_read(file: File, documents: list[Document]) -> list[Document]:
+    """Cluster API's objects go through kubectl, where a `<<` wins over the keys before it."""
+    others = [each for each in documents if not cluster_api.recognises(each.value)]
+    if b"<<" not in file.data or len(others) == len(documents):
+        return documents
+    again = input_files.parse(file, merge_replaces=True)
+    return others + [each for each in again if cluster_api.recognises(each.value)]
 
 
 def _check_flags(choices: Choices, formats: set[Format]) -> None:

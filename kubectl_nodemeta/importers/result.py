@@ -132,17 +132,15 @@ class Found(Struct):
         return self._is_complete_for(rule) or any(rule.origin == it.origin for it in self.groups)
 
     def could_not_read(self, rule: Rule) -> bool:
-        """True if the rule comes from this input, and from a part of it that was left out."""
-        if not _is_under(rule.origin, self.unread):
-            return False
-        origins = [group.origin for group in self.groups]
-        return self._is_complete_for(rule) or _is_under(rule.origin, origins)
+        """True if the rule is that of a part which this input names, and which was left out."""
+        return _is_under(rule.origin, self.unread) and self._is_for_this_cluster(rule)
 
     def _is_complete_for(self, rule: Rule) -> bool:
+        return rule.origin.startswith(tuple(self.complete)) and self._is_for_this_cluster(rule)
+
+    def _is_for_this_cluster(self, rule: Rule) -> bool:
         rules_cluster = (rule.spec.nodes.facts or {}).get("capi.cluster")
-        if self.cluster and rules_cluster not in (None, self.cluster):
-            return False
-        return rule.origin.startswith(tuple(self.complete))
+        return not self.cluster or rules_cluster in (None, self.cluster)
 
 
 def _is_under(origin: str, parents: Iterable[str]) -> bool:

@@ -39,6 +39,9 @@ def question(evicting_nodes: Sequence[str]) -> str:
 
 
 def _print(decision: Decision) -> None:
+    if decision.kept:
+        kept = named([rule.metadata.name for rule in decision.kept])
+        terminal.warn(f"printed as in the cluster, for what was left out: {kept}")
     rules = decision.rules + decision.kept  # Whatever applies the output may prune the rest.
     terminal.dump_yaml([writes.manifest(RULES, rule.metadata, rule.spec) for rule in rules])
     # A job that commits the output must stop here, or one typo would take a field off the Nodes.

@@ -29,6 +29,7 @@ MAX_BYTES = 2 * 1024 * 1024  # Of all its rules together. Every agent holds ever
 _MAX_RULE_BYTES = 240 * 1024
 _MAX_ROWS, _MAX_COLUMNS = 5000, 100  # The CRD's.
 _HASH_BITS = 40
+_SHRINKAGE = 4  # With no cluster to ask, the live rules may hold this many times as much.
 _CELL = re.compile(r"\{\{ row\.(\w+) \| default\(omit\) \}\}")
 
 
@@ -39,7 +40,7 @@ class _Names(Enum):
     FULL = "{{ node.name }}"
 
 
-def make(inventory: Inventory, live: Live, *, allow_eviction: bool) -> Made:
+def make(inventory: Inventory, live: Live, *, allow_eviction: bool, is_offline: bool) -> Made:
     nodes = _Nodes(live.nodes or ())
     names = _kinds_of_name(inventory, nodes)
     tables = {kind: _Tables(inventory, kind, live) for kind in _Names}
@@ -65,7 +66,7 @@ def make(inventory: Inventory, live: Live, *, allow_eviction: bool) -> Made:
             f"{inventory.file}: its rules would be over the limit of {MAX_BYTES >> 20} MiB; "
             "leave out the devices that are not Nodes, or a long column"
         )
-    rules = [rule for each in tables.values() for rule in each.rules()]
+    rules = [rule for each in tables.values() for rule in each.rules(is_offline=is_offline)]
     return Made(rules, remarks.warnings() + _overlaps(inventory, tables.values(), live))
 
 
@@ -146,33 +147,38 @@ class _Tables:
         self._origin = inventory.origin + ("/full-names" if names is _Names.FULL else "")
         self.rows: Rows = {}
         self.live_rows: Rows = {}
-        self._live_parts: set[int] = set()
+        self._live_parts: dict[int, Rows] = {}
         for rule in live.rules.values():
             if part := re.fullmatch(rf"{re.escape(self._origin)}(?:/([0-9]+))?", rule.origin):
-                self._live_parts.add(int(part[1] or 0))
-                self.live_rows |= _rows_of(rule.spec)
+                rows = _rows_of(rule.spec)
+                self._live_parts[int(part[1] or 0)] = rows
+                self.live_rows |= rows
 
-    def rules(self) -> list[Rule]:
+    def rules(self, *, is_offline: bool) -> list[Rule]:
+        """A part that is or may be live, and has no row now, is emptied, or its old rows stay."""
         if not self._live_parts and not any(self.rows.values()):
             return []
-        return list(self._split(self.rows, part=0, bits=0))
+        emptied = _earlier_parts(self.rows, part=0, bits=0) if is_offline else self._live_parts
+        parts: dict[int, Rows] = {part: {} for part in emptied}
+        parts.update(self._split(self.rows, part=0, bits=0))
+        return [self._rule(rows, part) for part, rows in parts.items()]
 
-    def _split(self, rows: Rows, *, part: int, bits: int) -> Iterator[Rule]:
+    def _split(self, rows: Rows, *, part: int, bits: int) -> Iterator[tuple[int, Rows]]:
         """`rows` are those whose hash ends in the `bits` lowest bits of `part`."""
         next_bit = 1 << bits
-        # Once split, always split: a rule that was merged away would live on with its old rows.
-        was_split = any(each > part and each % next_bit == part for each in self._live_parts)
+        # Once split, always split, so that rows do not move back and forth.
+        in_use = [each for each, live_rows in self._live_parts.items() if live_rows]
+        was_split = any(each > part and each % next_bit == part for each in in_use)
         if not was_split and _fits(rows):
-            if rows or part in self._live_parts:
-                yield self._rule(rows, part)
+            if rows:
+                yield part, rows
             return
         if bits == _HASH_BITS:
             raise Failure(
                 f"{self._file}: {next(iter(rows), '')} has more than the limit of "
                 f"{_MAX_COLUMNS} fields or {_MAX_RULE_BYTES >> 10} KiB"
             )
-        moving = {name: row for name, row in rows.items() if int(digest(name), 16) & next_bit}
-        staying = {name: row for name, row in rows.items() if name not in moving}
+        staying, moving = _halves(rows, next_bit)
         yield from self._split(staying, part=part, bits=bits + 1)
         yield from self._split(moving, part=part + next_bit, bits=bits + 1)
 
@@ -180,6 +186,24 @@ class _Tables:
         return imported_rule(
             f"{self._origin}/{part}" if part else self._origin, _spec(rows, self._names)
         )
+
+
+def _halves(rows: Rows, bit: int) -> tuple[Rows, Rows]:
+    """The rows whose hash lacks this bit, and those whose hash has it."""
+    moving = {name: row for name, row in rows.items() if int(digest(name), 16) & bit}
+    return {name: row for name, row in rows.items() if name not in moving}, moving
+
+
+def _earlier_parts(rows: Rows, *, part: int, bits: int) -> Iterator[int]:
+    """The parts that these rows would have been split into before the inventory shrank."""
+    was_large = len(rows) * _SHRINKAGE > _MAX_ROWS or _size(rows) * _SHRINKAGE > _MAX_RULE_BYTES
+    if not was_large or len(rows) == 1 or bits == _HASH_BITS:
+        yield part
+        return
+    next_bit = 1 << bits
+    staying, moving = _halves(rows, next_bit)
+    yield from _earlier_parts(staying, part=part, bits=bits + 1)
+    yield from _earlier_parts(moving, part=part + next_bit, bits=bits + 1)
 
 
 def _spec(rows: Rows, names: _Names) -> RuleSpec:

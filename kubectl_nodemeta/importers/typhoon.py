@@ -109,7 +109,8 @@ class _Reader:
             else:
                 self._cloud(cluster, call)
         except Unknown as unknown:
-            self._found.unread.add(root)
+            is_named = not isinstance(call.arguments.get("cluster_name"), Unknown)
+            self._found.unread.add(root if is_named else "typhoon")
             self._found.not_used(_title(call), str(unknown))
         shapes.name_unread(_title(call), call.arguments, _argument_names(call), self._found)
 

@@ -16,6 +16,7 @@ from nodemeta.core.model.node import Node
 from tests.lab import SAMPLES
 from tests.lab import cluster_api as capi
 from tests.lab.cluster_api import BOOTSTRAP, CONTROL_PLANE, CORE, INFRASTRUCTURE, document
+from tests.unit import importing
 
 DEPLOYMENT, OLD_SET = "capi.a.md.md", "capi.a.ms.md-bbbbb"
 
@@ -134,7 +135,7 @@ def test_a_provider_that_is_not_read_is_named_and_its_live_rule_stays():
     assert "K0sConfigTemplate" in messages(after, Code.KEPT)[0]
 
 
-def test_a_rule_whose_template_is_missing_is_kept_for_printing_and_another_inputs_is_not():
+def test_the_rules_of_a_missing_template_or_control_plane_are_kept_for_printing():
     control_plane = document(
         CONTROL_PLANE,
         "KubeadmControlPlane",
@@ -144,7 +145,15 @@ def test_a_rule_whose_template_is_missing_is_kept_for_printing_and_another_input
     rules = {each.metadata.name: each for each in imported(deployment(), CPU, control_plane).rules}
     cluster = oak({"controlPlaneRef": {"kind": "KubeadmControlPlane", "name": "cp"}})
     decision = imported(cluster, deployment(), live=rules.values())
-    assert decision.kept == [rules[f"{DEPLOYMENT}.bootstrap"]]
+    assert decision.kept == [rules["capi.a.kcp.cp.bootstrap"], rules[f"{DEPLOYMENT}.bootstrap"]]
+    assert imported(deployment(), CPU, live=rules.values()).kept == []  # Nothing names it.
+
+
+def test_a_merge_key_wins_over_the_keys_before_it_as_in_kubectl(tmp_path):
+    merged = "{pool: 010, <<: {pool: 1.10, tier: old}, tier: new}"
+    text = yaml.safe_dump(deployment()).replace("pool: general", merged)
+    decision = importing.imported(importing.save(tmp_path / "md.yaml", text))
+    assert labels(decision)[DEPLOYMENT] == {"pool": "1.10", "tier": "new"}
 
 
 def test_an_object_with_no_namespace_finds_the_only_template_of_that_name():

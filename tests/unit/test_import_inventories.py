@@ -8,7 +8,9 @@ from pathlib import Path
 
 import msgspec
 import pytest
+import yaml
 
+from kubectl_nodemeta import cli
 from kubectl_nodemeta.errors import Failure
 from kubectl_nodemeta.importers.result import Code
 from tests.lab import SAMPLES
@@ -151,6 +153,35 @@ def test_5000_rows_become_a_few_rules_and_one_row_changes_one_rule(from_csv):
     few = from_csv(header + lines[0], after=first)
     assert [rule.origin for rule in few.rules] == [rule.origin for rule in first.rules]
     assert list(rows(few)) == ["r0-n0"]
+
+
+def test_with_no_cluster_to_ask_a_shrunken_inventory_empties_the_rules_it_no_longer_fills(
+    tmp_path, capsys
+):
+    def printed(hosts):
+        lines = [f"n{at},{at:01000}\n" for at in range(hosts)]
+        table = save(tmp_path / "hosts.csv", "Name,Note\n" + "".join(lines))
+        flags = ["--node-column=Name", "--annotation=note=Note", f"--kubeconfig={tmp_path}/none"]
+        assert cli.run(["import", "-f", str(table), *flags]) == 0
+        rules = yaml.load_all(capsys.readouterr().out, yaml.CSafeLoader)
+        return {each["metadata"]["name"]: each["spec"]["table"]["rows"] for each in rules}
+
+    applied = printed(600)
+    assert len([name for name in applied if applied[name]]) == 4
+    for hosts in (200, 80):
+        applied |= printed(hosts)
+        assert sum(map(len, applied.values())) == hosts
+    assert list(printed(40)) == ["inventory.hosts"]
+
+
+def test_an_emptied_rule_is_not_filled_again_while_the_rows_fit_in_one(from_csv):
+    first = from_csv(CLEAN + "".join(f"n{at},r1,{at:01000},\n" for at in range(300)))
+    (whole,) = from_csv(CLEAN).rules
+    _, second = first.rules
+    second.spec.table.rows.clear()
+    again = from_csv(CLEAN, after=first)
+    assert again.rules[0] == whole
+    assert [rule.spec.table.rows for rule in again.rules[1:]] == [{}]
 
 
 def ansible_inventory(source, home, *flags):

@@ -244,3 +244,48 @@ def test_a_sensitive_variable_is_named_and_never_printed(tmp_path):
 def test_a_worker_with_no_name_is_pointed_at(tmp_path):
     with pytest.raises(Failure, match="worker 1"):
         imported(save(tmp_path / "main.tf", cluster("{}", workers='[{ domain = "a" }]')))
+
+
+@pytest.mark.parametrize(
+    ("known", "unknown"),
+    [
+        ('"n1.example.com"', "data.dns.n1.name"),
+        ('["pool=gpu"]', "data.pools.gpu.labels"),
+        ('name = "big"', "name = data.pools.gpu.name"),
+        ('cluster_name = "metal"', "cluster_name = data.clusters.metal.name"),
+    ],
+)
+def test_the_live_rule_of_a_skipped_worker_pool_or_module_is_kept_for_printing(
+    tmp_path, known, unknown
+):
+    text = """
+    module "worker" {
+      source = "git::https://example.com/typhoon//bare-metal/fedora-coreos/kubernetes/worker"
+      cluster_name = "metal"
+      name = "n1"
+      domain = "n1.example.com"
+      node_labels = ["rack=r1"]
+    }
+    module "other" {
+      source = "git::https://example.com/typhoon//bare-metal/fedora-coreos/kubernetes/worker"
+      cluster_name = "sky"
+      name = "n2"
+      domain = "n2.example.com"
+      node_labels = ["rack=r2"]
+    }
+    module "pool" {
+      source = "git::https://example.com/typhoon//aws/fedora-coreos/kubernetes/workers"
+      cluster_name = "sky"
+      name = "big"
+      node_labels = ["pool=gpu"]
+      node_taints = ["gpu=true:NoSchedule"]
+    }
+    """
+    choices = {"cluster": "sky"} if "pool" in unknown else {}
+    first = imported(save(tmp_path / "main.tf", text), **choices)
+    again = imported(
+        save(tmp_path / "main.tf", text.replace(known, unknown)), after=first, **choices
+    )
+    assert len(again.kept) == 1
+    assert (again.stale, again.write) == ([], [])
+    assert len(again.rules + again.kept) == len(first.rules)
