@@ -23,13 +23,13 @@ _ORDER = (
 )
 
 
-def template(*flags):
+def template(*flags: str) -> subprocess.CompletedProcess[str]:
     command = [tools.program("helm"), "template", "nodemeta", CHART]
     command += [f"--kube-version={tools.NEWEST}.0", *flags]
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def plain(*flags):
+def plain(*flags: str) -> str:
     """The chart's objects as one file, in the order in which to apply them."""
     result = template(*flags)
     assert result.returncode == 0, result.stderr
@@ -40,6 +40,7 @@ def plain(*flags):
     return header + "\n---\n".join(documents) + "\n"
 
 
-def _position(document):
-    kind = re.search(r"(?m)^kind: (\w+)", document)[1]
-    return _ORDER.index(kind)
+def _position(document: str) -> int:
+    kind = re.search(r"(?m)^kind: (\w+)", document)
+    assert kind, document
+    return _ORDER.index(kind[1])

@@ -6,9 +6,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
+from pathlib import Path
 
 from tests.lab import SAMPLES, workloads
-from tests.lab.cluster import Cluster
+from tests.lab.cluster import Cluster, Machine
 
 RKE2_CONFIG = "/etc/rancher/rke2/config.yaml"
 TALOS_CONFIG = "/system/state/config.yaml"
@@ -38,16 +40,16 @@ SUGGESTION = (
 )
 
 
-def heading(text):
+def heading(text: str) -> None:
     print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n== {text}", flush=True)
 
 
-def home(cluster):
+def home(cluster: Cluster) -> Path:
     """Where the commands run."""
-    return cluster.directory / "home"
+    return Path(cluster.directory, "home")
 
 
-def show(cluster, command, exit_status=0):
+def show(cluster: Cluster, command: str, exit_status: int = 0) -> None:
     print(f"$ {command}", flush=True)
     result = subprocess.run(
         shlex.split(command), env=cluster.env, cwd=home(cluster), stdin=subprocess.DEVNULL
@@ -56,7 +58,7 @@ def show(cluster, command, exit_status=0):
         sys.exit(f"that command exited {result.returncode}, and {exit_status} was expected")
 
 
-def show_nodes(*machines):
+def show_nodes(*machines: Machine) -> None:
     for machine in machines:
         lines = [f"label       {key}={value}" for key, value in machine.labels.items()]
         lines += [
@@ -68,7 +70,7 @@ def show_nodes(*machines):
         print("\n  ".join([machine.name, *(lines or ["(nothing)"])]), flush=True)
 
 
-def register(cluster):
+def register(cluster: Cluster) -> Sequence[Machine]:
     """Each Node starts with what its kubelet was able to register."""
     owner = {
         "cluster-namespace": "pine",
@@ -109,7 +111,7 @@ def register(cluster):
     return talos, rke2, aws, metal
 
 
-def catch_a_typo(cluster):
+def catch_a_typo(cluster: Cluster) -> None:
     rule = home(cluster) / "edge.yaml"
     rule.write_text(EDGE_RULE)
     heading("A rule: two Nodes get the label that the DaemonSet ingress/nginx selects on")
@@ -122,7 +124,7 @@ def catch_a_typo(cluster):
     show(cluster, "kubectl nodemeta diff -f edge.yaml --check", exit_status=1)
 
 
-def play(cluster):
+def play(cluster: Cluster) -> Sequence[Machine]:
     cluster.install()
     home(cluster).mkdir()
     shutil.copy(SAMPLES / "provisioners/capi-rke2.yaml", home(cluster))
@@ -167,7 +169,7 @@ def play(cluster):
     return machines
 
 
-def open_shell(cluster, machines):
+def open_shell(cluster: Cluster, machines: Sequence[Machine]) -> None:
     heading("Your turn. `kubectl nodemeta` works in this shell, and `exit` ends the demo.")
     print(f"The machines' roots are the directories here. Try:\n  {SUGGESTION}", flush=True)
     for machine in machines:
@@ -177,7 +179,7 @@ def open_shell(cluster, machines):
     subprocess.run(["bash", "--norc"], env=env, cwd=home(cluster))
 
 
-def main():
+def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     heading("Starting etcd and kube-apiserver on loopback, and installing manifests/")

@@ -1,9 +1,13 @@
 """The reference pages, from the code and the chart."""
 
 import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import click
 import yaml
+from prometheus_client import CollectorRegistry
+from prometheus_client.metrics import MetricWrapperBase
 
 from kubectl_nodemeta import cli as plugin_cli
 from kubectl_nodemeta.controller import cli as controller_cli
@@ -14,6 +18,9 @@ from nodemeta import cli as agent_cli
 from nodemeta.reporting.metrics import Metrics as AgentMetrics
 from tools.chart import CHART, plain
 
+Row = Sequence[str]
+Schema = dict[str, Any]
+
 _NOTE = "<!-- Written by `make generate`. -->"
 _PROGRAMS = {
     plugin_cli.NAME: plugin_cli.cli,
@@ -22,7 +29,7 @@ _PROGRAMS = {
 }
 
 
-def _table(header, rows):
+def _table(header: Row, rows: Iterable[Row]) -> str:
     lines = []
     for line in (header, ["---" for _ in header], *rows):
         cells = [str(cell).replace("|", "\\|") for cell in line]
@@ -30,11 +37,11 @@ def _table(header, rows):
     return "\n".join(lines)
 
 
-def _page(title, *parts):
+def _page(title: str, *parts: str) -> str:
     return "\n\n".join([f"# {title}", _NOTE, *parts]) + "\n"
 
 
-def commands():
+def commands() -> str:
     parts = []
     for name, group in _PROGRAMS.items():
         root = click.Context(
@@ -46,8 +53,8 @@ def commands():
     return _page("Commands", *parts)
 
 
-def chart():
-    def rows(schema, values, prefix=""):
+def chart() -> str:
+    def rows(schema: Schema, values: dict[str, Any], prefix: str = "") -> Iterator[Row]:
         for name, each in schema["properties"].items():
             if "properties" in each:
                 yield from rows(each, values[name], f"{prefix}{name}.")
@@ -59,15 +66,15 @@ def chart():
     return _page("Chart values", _table(["Value", "Default", "Meaning"], rows(schema, values)))
 
 
-def _type_name(schema):
+def _type_name(schema: Schema) -> str:
     if "additionalProperties" in schema:
         return "map"
     if "enum" in schema:
         return " or ".join(schema["enum"])
-    return "list" if schema["type"] == "array" else schema["type"]
+    return "list" if schema["type"] == "array" else str(schema["type"])
 
 
-def _schema_rows(schema, prefix=""):
+def _schema_rows(schema: Schema, prefix: str = "") -> Iterator[Row]:
     for name, each in schema.get("properties", {}).items():
         if name == "first":
             yield f"`{prefix}{name}`", "as `spec.nodes`", each["description"]
@@ -79,7 +86,7 @@ def _schema_rows(schema, prefix=""):
             yield from _schema_rows(each, f"{prefix}{name}.")
 
 
-def resources():
+def resources() -> str:
     parts = [
         "All three are cluster-scoped, in `nodemeta.io/v1alpha1`. "
         "`kubectl get nodemeta` lists them together."
@@ -93,13 +100,15 @@ def resources():
     return _page("Resources", *parts)
 
 
-def _metric_rows(registry):
+def _metric_rows(registry: CollectorRegistry) -> Iterator[Row]:
     for name, each in registry._names_to_collectors.items():
-        if name.startswith("nodemeta_") and (each._type == "gauge" or name.endswith("_total")):
-            yield f"`{name}`", each._type, ", ".join(each._labelnames), each._documentation
+        if not (name.startswith("nodemeta_") and isinstance(each, MetricWrapperBase)):
+            continue
+        if each._type == "gauge" or name.endswith("_total"):
+            yield f"`{name}`", str(each._type), ", ".join(each._labelnames), each._documentation
 
 
-def metrics():
+def metrics() -> str:
     status, cluster_api = new_registry(), new_registry()
     StatusMetrics(status)
     ClusterApiMetrics(cluster_api)

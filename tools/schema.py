@@ -1,6 +1,7 @@
 """A JSON Schema of rules and overrides for editors, made from the CRDs."""
 
 import json
+from typing import Any
 
 from kubectl_nodemeta.files.lint import crds, validations
 from nodemeta.core.model.resources import API_VERSION
@@ -9,7 +10,7 @@ from tests.lab import ROOT
 FILE = ROOT / "manifests/nodemeta.schema.json"
 
 
-def for_editors():
+def for_editors() -> str:
     """`make generate` renders the CRDs first."""
     schemas = crds.schemas((ROOT / "manifests/nodemeta.yaml").read_text())
     schema = {
@@ -37,7 +38,7 @@ def for_editors():
     return json.dumps(schema, indent=2) + "\n"
 
 
-def _converted(schema, path):
+def _converted(schema: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
     """Without Kubernetes' own keywords, and refusing unknown fields as kubectl does."""
     result = {
         keyword: value
