@@ -21,11 +21,9 @@ from nodemeta.core.planner.resolve import Resolution
 def surprises(resolution: Resolution, decisions: Sequence[Decision]) -> dict[Field, Decision]:
     """The decisions after which a source would see another value than it has read."""
     context = resolution.context
-    moving = {}
-    for decision in decisions:
-        entry = context.assumed(decision.field).entry
-        if entry and entry != decision.entry:
-            moving[decision.field] = decision
+    moving = {
+        each.field: each for each in decisions if each.entry != context.assumed(each.field).entry
+    }
     found: dict[Field, Decision] = {}
     if not moving:
         return found
