@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import random
 import time
 
 from bench import inputs, population, server
@@ -15,7 +14,7 @@ from tests.real.nfd.discovery import Discovery
 # Each is repaired in turn, since five repairs of one key in a minute would make it Contested.
 REPAIRED = {f"k{number}": "v" for number in range(12)}
 GAP = 0.3  # Seconds between changes, so that each meets an idle server.
-NFD_TICK = 1.0  # Seconds. NFD gathers changes for this long, so each comes at a random phase.
+NFD_TICK = 1.0  # Seconds. NFD gathers changes for this long.
 MEMORY_TARGET = 44
 
 
@@ -30,15 +29,31 @@ def run(scale):
         under_load(machine, scale)
 
 
-def change(cluster, key, declare, *, pause=lambda: GAP):
+def change(cluster, key, declare):
     """A job that declares a new value of a label, whose key may hold the round as `{}`."""
 
     def job(number):
         label = key.format(number), str(time.monotonic_ns())
-        time.sleep(pause())
+        time.sleep(GAP)
         return until_labelled(cluster, lambda: declare(*label), label)
 
     return job
+
+
+def at_every_phase(job, scale):
+    """The rounds are spread evenly over NFD's tick, so that luck does not move the median."""
+    job("first")
+    last_tick = time.monotonic()
+
+    def phased(number):
+        nonlocal last_tick
+        start = last_tick + NFD_TICK * (number + 0.5) / scale.rounds
+        time.sleep(NFD_TICK + (start - GAP - time.monotonic()) % NFD_TICK)
+        took = job(number)
+        last_tick = time.monotonic()
+        return took
+
+    return phased
 
 
 def repair(machine):
@@ -56,9 +71,6 @@ def beside_nfd(machine, nfd, scale):
     cluster, peer = machine.cluster, population.register(machine.cluster, 1)
     master, worker = nfd.start_master(peer), nfd.start_worker(peer)
     peer.until(lambda: any(key.startswith("feature.") for key in peer.labels))
-
-    def random_phase():
-        return NFD_TICK + random.uniform(0, NFD_TICK)  # Its worker takes one save in each tick.
 
     def save(path, text):
         """By renaming, since NFD's worker would read a new file before it had been written."""
@@ -83,7 +95,7 @@ def beside_nfd(machine, nfd, scale):
         ("A new rule reaches the Node", "example.com/rule-{}", our_rule, their_rule, 1 / 2),
         ("A saved file reaches the Node", "example.com/file", our_file, their_file, 1 / 30),
     ):
-        jobs = change(cluster, key, ours), change(cluster, key, theirs, pause=random_phase)
+        jobs = change(cluster, key, ours), at_every_phase(change(cluster, key, theirs), scale)
         table.add(work, *medians(scale.rounds, *jobs), target=target)
 
     table = Table("Resident memory, after those changes", "Measured", "Target")

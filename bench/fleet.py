@@ -13,7 +13,7 @@ from tests.lab.processes import until
 from tests.lab.status_controller import StatusController
 from tests.real.nfd.discovery import FEATURES, Discovery
 
-LATE_REPORTS = 2.5  # Seconds for which a busy server's agents may put off their reports.
+LATE_REPORTS = 1.5  # Seconds for which a busy server's agents may put off their reports.
 
 
 class Cost(NamedTuple):
@@ -63,7 +63,7 @@ def with_nodemeta(scale):
         machines = population.prepare_machines(cluster, scale.fleet)
         watches, memory = server.watches(cluster), server.live_bytes(cluster)
         with population.live_agents(cluster, machines) as swarms:
-            time.sleep(scale.idle)
+            time.sleep(scale.started)
             watches = (server.watches(cluster) - watches) / scale.fleet
             memory = (server.live_bytes(cluster) - memory) / scale.fleet
             show_standing_cost(machines[0], watches, memory)

@@ -13,8 +13,8 @@ class Scale:
     crowd: int  # Nodes with live agents under API Priority and Fairness, or for `set --all`.
     largest: int  # Nodes without.
     rest: float  # Seconds for which an agent is left alone.
-    # Seconds after which an agent has closed its spare connection, so must shake hands to write.
-    idle: float
+    idle: float  # Seconds after which the server has forgotten that it checked an agent's token.
+    started: float  # Seconds after which the spare connections of an agent's start are closed.
 
 
 FULL = Scale(
@@ -27,6 +27,7 @@ FULL = Scale(
     largest=5000,
     rest=40,
     idle=16,
+    started=95,
 )
 TINY = Scale(
     rounds=1,
@@ -38,4 +39,5 @@ TINY = Scale(
     largest=8,
     rest=1,
     idle=0,
+    started=0,
 )
