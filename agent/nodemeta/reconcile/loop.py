@@ -53,6 +53,7 @@ class Reconciler:
         self._memory: Memory | None = None
         self._caught_up = -math.inf
         self._awaiting_node = False
+        self._waiting = False  # The last pass held a change back.
         self.failures = Failures()
         self.planned = False
         self.awaits_report = False
@@ -84,11 +85,19 @@ class Reconciler:
                 self.failures.succeeded()
                 self._reporter.metrics.reconciles.labels("ok").inc()
                 self._reporter.show(step)
+                await self._use_wait(step)
                 return step.wake_at
             if inputs.node.ledger_text not in (None, self._memory.known_ledger):
                 return await self._catch_up(inputs.node, self._memory)
             await self._write(step, self._memory)
         raise ApiError(409, f"it changed again after each of {MAX_WRITES} writes")
+
+    async def _use_wait(self, step: Step) -> None:
+        """What must be asked before the write costs no time if it is asked as the wait begins."""
+        has_begun = step.held and not self._waiting
+        self._waiting = bool(step.held)
+        if has_begun:
+            await self._cluster.confirm_schemas()
 
     def _gather(self) -> Inputs | None:
         node = self._own_node()

@@ -34,7 +34,8 @@ from nodemeta.wakeup import Wakeup
 # at all.
 YIELD_FACTOR = (3.0, 6.0)
 QUICK_PATCH = 0.03  # Seconds.
-LONGEST_WAIT = 2.0  # Seconds.
+LONGEST_YIELD = 1.0  # Seconds.
+LONGEST_SILENCE = 2.0  # Seconds for which one brief wait after another goes unreported.
 REWRITE_PAUSE = 30.0  # Seconds: a second agent on this Node may word its report differently.
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class Reporter:
         now = step.clock.steady
         if not write_error and not step.plan.frozen and step.wake_at - now <= RULES_PAUSE:
             self._passed_over = self._passed_over or now
-            if now - self._passed_over < LONGEST_WAIT:
+            if now - self._passed_over < LONGEST_SILENCE:
                 self._latest = None
                 return
         self._latest, self._status, self._passed_over = (step, write_error), None, None
@@ -70,7 +71,7 @@ class Reporter:
         self._latest = None
 
     def tell(self, written: Step, took: float) -> None:
-        wait = min((took - QUICK_PATCH) * random.uniform(*YIELD_FACTOR), LONGEST_WAIT)
+        wait = min((took - QUICK_PATCH) * random.uniform(*YIELD_FACTOR), LONGEST_YIELD)
         self._not_before = time.monotonic() + wait
         self._latest = None  # It is about the Node before this patch.
         node = written.plan.inputs.node
