@@ -112,15 +112,15 @@ def _wait_together(
             later = [_due_for(decision, name, sources) for name in names]
             if decision.changes and not decision.repair:
                 names += [decision.source] if rule_of(decision.source) else []
-                later += [additions.get(name, AT_ONCE) for name in names]
+                later += [_due_for(decision, name, additions) for name in names]
             latest = max(later, default=AT_ONCE)
             if latest > due[decision.field]:
                 due[decision.field], moved = latest, True
 
 
-def _due_for(decision: Decision, cause: str, sources: Mapping[str, Due]) -> Due:
+def _due_for(decision: Decision, cause: str, by_source: Mapping[str, Due]) -> Due:
     """A higher source's change does not await the turn of a rule that it shadows."""
-    due = sources.get(cause, AT_ONCE)
+    due = by_source.get(cause, AT_ONCE)
     is_news = decision.changes and not decision.repair
     return AT_ONCE if due.is_turn and is_news and decision.is_shadowed(cause) else due
 
