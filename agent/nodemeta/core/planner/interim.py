@@ -4,8 +4,10 @@ Both need what the field's sources said before the edit. The ledger has only dig
 the agent keeps the values, in memory and in its report.
 """
 
+import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from nodemeta.core.model import fields
@@ -16,16 +18,59 @@ from nodemeta.core.model.source_names import OVERRIDE
 from nodemeta.core.planner.decide import decide
 from nodemeta.core.planner.offers import Decision, Offer
 from nodemeta.core.planner.plan import Plan
+from nodemeta.core.planner.schedule import Schedule, settling_due
+from nodemeta.core.planner.timers import Stopwatch
 
 MAX_KEPT = 128 * 1024  # Characters in all, since they go into the report.
 
 
-def values_to_keep(
-    waiting: Iterable[Decision], plan: Plan, last_offers: Mapping[Field, Sequence[Offer]]
+class Interim(Struct):
+    decisions: dict[Field, Decision] = {}  # To be written now, in place of the plan's.
+    kept: dict[Field, str] = {}
+    settled: bool = False  # One of them had to settle.
+    wake_at: float = math.inf
+
+
+def before_turns(plan: Plan, due: Schedule, stopwatch: Stopwatch) -> Interim:
+    stopwatch.timers.offers = plan.resolution.offers
+    waiting = {name for name, each in due.sources.items() if each.is_turn}
+    if not waiting:
+        return Interim()
+    staged = {field for field, each in due.fields.items() if each.is_turn}
+    touched = [
+        each
+        for each in plan.decisions
+        if each.field in staged or any(source.name in waiting for source in each.causes())
+    ]
+    interim = Interim(kept=_values_to_keep(touched, plan, stopwatch.before.offers))
+    for final in touched:
+        if final.field in staged:
+            _add_if_due(interim, _meanwhile(final, plan, interim.kept), plan, stopwatch)
+        elif final.field not in due.fields:
+            interim.decisions[final.field] = _without_edits_of(waiting, final)
+    return interim
+
+
+def _add_if_due(
+    interim: Interim, decision: Decision | None, plan: Plan, stopwatch: Stopwatch
+) -> None:
+    if not decision:
+        return
+    if OVERRIDE in decision.forgotten() and not plan.controls.spec:  # It was deleted, not edited.
+        time = settling_due((decision.field, OVERRIDE), plan, stopwatch).time
+        if time > stopwatch.now:
+            interim.wake_at = min(interim.wake_at, time)
+            return
+        interim.settled = True
+    interim.decisions[decision.field] = decision
+
+
+def _values_to_keep(
+    decisions: Iterable[Decision], plan: Plan, last_offers: Mapping[Field, Sequence[Offer]]
 ) -> dict[Field, str]:
     """For each field, what its winner beneath the override had declared, if that can be found."""
     kept, room = {}, MAX_KEPT
-    for decision in waiting:
+    for decision in decisions:
         field, claims = decision.field, _old_claims(decision)
         if not claims:
             continue
@@ -39,7 +84,7 @@ def values_to_keep(
     return kept
 
 
-def meanwhile(final: Decision, plan: Plan, kept: Mapping[Field, str]) -> Decision | None:
+def _meanwhile(final: Decision, plan: Plan, kept: Mapping[Field, str]) -> Decision | None:
     """What to do before the turn, if anything. A field that is where it will end never moves."""
     overriding = final.offer_of(OVERRIDE)
     if not overriding and _is_at_its_end(final):
@@ -52,13 +97,13 @@ def meanwhile(final: Decision, plan: Plan, kept: Mapping[Field, str]) -> Decisio
         return None
     decision = decide(final.field, final.live, final.old, offers, plan.resolution.context)
     if overriding:
-        return decision
+        return decision if decision.target == final.target else None  # It may be past a limit.
     if fields.evicts(final.field) and final.target is None and decision.target is not None:
         return None  # It would evict Pods for a taint that nobody wants any more.
     return decision if decision.repair or OVERRIDE in decision.forgotten() else None
 
 
-def without_edits_of(waiting: Container[str], decision: Decision) -> Decision:
+def _without_edits_of(waiting: Container[str], decision: Decision) -> Decision:
     """A change that is due leaves the claims of those sources, which it shadows, as they were."""
     entry = decision.entry
     if not entry or not decision.changes or not entry.winner:

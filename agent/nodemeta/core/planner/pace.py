@@ -15,7 +15,6 @@ from nodemeta.core.model.inputs import Inputs
 from nodemeta.core.model.ledger import Entry, digest
 from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.model.report import Turn
-from nodemeta.core.model.source_names import OVERRIDE
 from nodemeta.core.planner import interim, rollout
 from nodemeta.core.planner.gate import guards_node, not_applied
 from nodemeta.core.planner.offers import Decision
@@ -85,59 +84,31 @@ def pace(
     due = schedule(result, stopwatch, turns, clock)
     expiries = _release_expiries(result, stopwatch)
     gate, gate_opens = _gate(result, due, stopwatch)
+    meanwhile = interim.before_turns(result, due, stopwatch)
     paced = Step(result, clock, timers=stopwatch.timers, turns=turns, held=due.fields, gate=gate)
-    paced.settled = due.settled
-    waiting = {name for name, each in due.sources.items() if each.is_turn}
-    meanwhile, override_ends = _before_turns(paced, waiting, stopwatch)
-    times = [gate_opens, override_ends, *expiries.values()]
+    paced.kept = meanwhile.kept
+    times = [gate_opens, meanwhile.wake_at, *expiries.values()]
     times += [each.time for each in due.fields.values()]
     paced.wake_at = min((time for time in times if time > clock.steady), default=math.inf)
     if result.frozen:
-        paced.writes, paced.settled = _record_pause(result), False
+        paced.writes = _record_pause(result)
         return paced
 
     for each in result.decisions:
-        if each.field in due.fields:
-            paced.decisions.append(meanwhile.get(each.field) or _held_back(each, result, due))
+        if each.field in meanwhile.decisions:
+            paced.decisions.append(meanwhile.decisions[each.field])
+        elif each.field in due.fields:
+            paced.decisions.append(_held_back(each, result, due))
         else:
-            paced.decisions.append(interim.without_edits_of(waiting, each) if waiting else each)
+            paced.decisions.append(each)
     expired = [release for release, time in expiries.items() if time <= clock.steady]
-    if due.fields or expired or waiting:
+    if due.fields or expired or meanwhile.decisions:
         text = result.ledger_text(paced.decisions, some_held=bool(due.fields), expired=expired)
     else:
         text = result.end_ledger
     paced.writes = result.patch(paced.decisions, text, lift_gate=paced.lifts_gate)
+    paced.settled = due.settled or meanwhile.settled
     return paced
-
-
-def _before_turns(
-    paced: Step, waiting: Collection[str], stopwatch: Stopwatch
-) -> tuple[dict[Field, Decision], float]:
-    """What is due now for the fields that await a turn, and when more of that will be."""
-    result, held = paced.plan, paced.held
-    staged = [each for each in result.decisions if each.field in held and held[each.field].is_turn]
-    if waiting:
-        edited = [each for each in result.decisions if _has_cause_among(waiting, each)]
-        edited += [each for each in staged if not _has_cause_among(waiting, each)]
-        paced.kept = interim.values_to_keep(edited, result, stopwatch.before.offers)
-    stopwatch.timers.offers = result.resolution.offers
-    found, later = {}, math.inf
-    for final in staged:
-        decision = interim.meanwhile(final, result, paced.kept)
-        if not decision:
-            continue
-        if OVERRIDE in decision.forgotten() and not result.controls.spec:  # It was deleted.
-            due = settling_due((final.field, OVERRIDE), result, stopwatch).time
-            if due > stopwatch.now:
-                later = min(later, due)
-                continue
-            paced.settled = True
-        found[final.field] = decision
-    return found, later
-
-
-def _has_cause_among(sources: Collection[str], decision: Decision) -> bool:
-    return any(source.name in sources for source in decision.causes())
 
 
 def _untouched(decision: Decision, result: Plan) -> Decision:
