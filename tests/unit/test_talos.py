@@ -107,6 +107,16 @@ def test_a_start_up_taint_that_talos_lists_is_a_problem_though_the_config_is_hid
     assert world.report.state == "Synced"
 
 
+def test_a_control_plane_cannot_stall_so_what_its_node_lacks_is_not_in_node_taints():
+    role = "node-role.kubernetes.io/control-plane"
+    own = {f"label:{role}": "", "annotation:talos.dev/owned-labels": f'["{role}"]'}
+    world = Talos(own | {OWNED: '["node.cilium.io/agent-not-ready"]'})
+    world.rest()
+    world.source("kubelet", {"taint:new:NoExecute": ""})
+    assert world.rest() == own
+    assert (world.report.state, world.report.notes) == ("Synced", [])
+
+
 def gated_with_a_rule_on_a_label(**values):
     world = Talos({GATE: ""} | values, version="v1.12.6")
     nodes = {"labels": {"matchLabels": {"pool": "batch"}}}
@@ -116,13 +126,13 @@ def gated_with_a_rule_on_a_label(**values):
 
 def test_the_gate_waits_for_the_labels_that_talos_sets_after_registration():
     world = gated_with_a_rule_on_a_label()
-    assert GATE in world.run(30)
+    assert GATE in world.run(8)
     world.edit({"label:pool": "batch", "annotation:talos.dev/owned-labels": '["pool"]'})
     assert world.run(1).keys() & {GATE, TAINT} == {TAINT}
 
 
-def test_the_gate_waits_for_talos_a_minute_at_most_and_not_once_it_has_synced():
-    assert GATE not in gated_with_a_rule_on_a_label().run(61)
+def test_the_gate_waits_for_talos_ten_seconds_at_most_and_not_once_it_has_synced():
+    assert GATE not in gated_with_a_rule_on_a_label().run(11)
     synced = {"label:rack": "1", "annotation:talos.dev/owned-labels": '["rack"]'}
     assert GATE not in gated_with_a_rule_on_a_label(**synced).run(1)
 

@@ -15,6 +15,7 @@ from nodemeta.core.planner.owners import TALOS, owners
 from nodemeta.core.planner.talos import (
     KUBELET,
     STALLED,
+    can_stall,
     listed_start_up_taints,
     removal,
     shows_config,
@@ -56,7 +57,7 @@ def _with_node_taints(kubelet: Reading, node: Node) -> Reading:
 
     notes, problems = list(kubelet.notes), list(kubelet.problems)
     for each in kubelet.declarations:
-        if each.field in node.values or each.error:
+        if each.field in node.values or each.error or not can_stall(node):
             continue
         if _was_never_on_the_node(entries.get(each.field)):
             problems.append(Reason(STALLED, _may_stall(each.field)))

@@ -9,6 +9,7 @@ from nodemeta.core.model.fields import Field, Kind
 from nodemeta.core.model.inputs import State
 from nodemeta.core.model.reasons import Code, Reason
 from nodemeta.core.model.selectors import Unknown
+from nodemeta.core.planner import talos
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.resolve import Resolution
 
@@ -19,6 +20,7 @@ class Gate(Struct):
     taints: list[Field]  # The gate's key on the Node, with any effect.
     stays_for: Reason | None = None  # It stays until this is resolved.
     waits_for: Reason | None = None  # It stays a while: one bad label must not stop a pool.
+    expects_soon: Reason | None = None  # It stays a moment: this comes at once, or not at all.
 
 
 def gate(resolution: Resolution, decisions: Sequence[Decision]) -> Gate | None:
@@ -46,10 +48,17 @@ def gate(resolution: Resolution, decisions: Sequence[Decision]) -> Gate | None:
             and not resolution.controls.ignores(reading.name)
         ):
             waits_for = Reason(Code.FACT_AWAITED, reading.reason)
-    if resolution.awaited:
-        message = f"the fact {min(resolution.awaited)} may yet come"
-        waits_for = Reason(Code.FACT_AWAITED, message)
-    return Gate(taints, stays_for, waits_for)
+    from_talos = {name for name in resolution.awaited if talos.may_yet_set(name, inputs)}
+    return Gate(
+        taints,
+        stays_for=stays_for,
+        waits_for=_may_yet_come(resolution.awaited - from_talos) or waits_for,
+        expects_soon=_may_yet_come(from_talos),
+    )
+
+
+def _may_yet_come(facts: set[str]) -> Reason | None:
+    return Reason(Code.FACT_AWAITED, f"the fact {min(facts)} may yet come") if facts else None
 
 
 def guards_node(decision: Decision) -> bool:

@@ -23,6 +23,7 @@ from nodemeta.core.planner.schedule import Due, Schedule, schedule, settling_due
 from nodemeta.core.planner.timers import Clock, Stopwatch, Timers
 
 GATE_WAIT = 60.0  # Seconds for which the gate waits for what may never come.
+SHORT_GATE_WAIT = 10.0  # Seconds. Talos syncs as soon as the Node exists, and retries this long.
 RELEASE_MEMORY = 3600.0  # Seconds for which a release outlives the last declaration of its value.
 
 
@@ -171,6 +172,9 @@ def _gate(result: Plan, due: Schedule, stopwatch: Stopwatch) -> tuple[Reason | N
     waits_for = gate.waits_for or not_applied(staged)
     if waits_for and gives_up > stopwatch.now:
         return waits_for, gives_up
+    soon = stopwatch.since("gated") + SHORT_GATE_WAIT
+    if gate.expects_soon and soon > stopwatch.now:
+        return gate.expects_soon, soon
     if quiet > stopwatch.now:
         return Reason(Code.SETTLING, "the rules are changing"), quiet
     return None, math.inf

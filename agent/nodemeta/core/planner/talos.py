@@ -41,9 +41,17 @@ def is_start_up_taint(field: Field) -> bool:
     return is_transient_taint(field) and fields.bare_key(field) != CONTROL_PLANE
 
 
+def can_stall(node: Node) -> bool:
+    """On a control plane Talos has an administrator's rights. Its own list shows which this is."""
+    return CONTROL_PLANE not in _listed(node, _RECORDS[Kind.LABEL])
+
+
 def listed_start_up_taints(node: Node) -> list[str]:
     """Talos lists such a key only if `nodeTaints` has it, or once had."""
     keys = _listed(node, _RECORDS[Kind.TAINT])
+    if not can_stall(node):  # Talos would have put back one that `nodeTaints` still has.
+        present = {taint["key"] for taint in node.spec.taints}
+        keys = [key for key in keys if key in present]
     return [key for key in keys if is_start_up_taint(fields.taint(key, "NoSchedule"))]
 
 
