@@ -16,6 +16,8 @@ ENDPOINT = {"controlPlaneEndpoint": {"host": "127.0.0.1", "port": 6443}}
 ROLE = "node-role.kubernetes.io/batch"
 OAK_WORKERS = f"{capi.collection(CORE, 'MachineDeployment', 'a')}/oak-md"
 OAK = f"{capi.collection(CORE, 'Cluster', 'a')}/oak"
+OAK_CONTROL_PLANE = f"{capi.collection(CONTROL_PLANE, 'KubeadmControlPlane', 'a')}/oak-cp"
+PAUSED = "cluster.x-k8s.io/paused"
 
 
 def machine_template(path):
@@ -200,6 +202,43 @@ def test_each_machine_set_keeps_its_own_labels_through_a_rollout(fleet, controll
     assert [each["metadata"]["name"] for each in machines] == [new.name]
     new.sync()
     await_labels(new, {"pool": "mixed", "kind": "gpu", "gpu": "l4"})
+
+
+@pytest.mark.parametrize(
+    ("pause", "resume"),
+    [
+        ({"spec": {"paused": True}}, {"spec": {"paused": False}}),
+        (
+            {"metadata": {"annotations": {PAUSED: ""}}},
+            {"metadata": {"annotations": {PAUSED: None}}},
+        ),
+    ],
+    ids=["spec", "annotation"],
+)
+def test_the_edits_of_a_paused_deployment_arrive_only_once_it_is_resumed(
+    fleet, controller, pause, resume
+):
+    machine, staged = newest(fleet, "oak"), f"staged-{next(iter(pause))}"
+    rules = fleet.oak.rule_names()
+    fleet.management.request("PATCH", OAK_WORKERS, pause)
+    edit_workers(fleet, metadata={"labels": {"example.com/pool": staged}})
+    controller.await_states({"a/oak": "Paused"})
+
+    # The control plane's later edit arrives, so the controller has seen the deployment's too.
+    control_plane = {"machineTemplate": {"metadata": {"labels": {"example.com/mark": staged}}}}
+    fleet.management.request("PATCH", OAK_CONTROL_PLANE, {"spec": control_plane})
+    controller.until(lambda: staged in rule_labels(fleet, "capi.a.kcp.oak-cp").values())
+    assert fleet.oak.rule_names() == rules | {"capi.a.kcp.oak-cp"}
+    assert staged not in rule_labels(fleet, "capi.a.md.oak-md").values()
+
+    fleet.management.request("PATCH", OAK_WORKERS, resume)
+    machine.until(lambda: machine.labels["example.com/pool"] == staged, 90)
+    controller.await_states({"a/oak": "Synced"})
+
+
+def rule_labels(fleet, name):
+    rule = fleet.oak.get(f"/apis/nodemeta.io/v1alpha1/nodemetarules/{name}") or {}
+    return rule.get("spec", {}).get("labels", {})
 
 
 def test_after_one_import_cluster_api_has_the_last_word_on_keys_that_it_syncs(fleet):
