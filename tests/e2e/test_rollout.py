@@ -165,6 +165,8 @@ def test_the_plugin_installs_on_a_root_that_is_not_a_shared_mount(node):
     at_once, at_the_end = failure().splitlines()
     assert "--mount-propagation None" in at_once
     assert "--mount-propagation None" in at_the_end
+    # Whoever installed with Helm learns the cause from `status`.
+    assert "not a shared or slave mount" in node.cluster.plugin("status", check=False).stdout
     installed = node.cluster.plugin("install", "--mount-propagation=None")
     assert "--mount-propagation" not in installed.stderr
     assert installed.stdout.splitlines()[-1].split()[0] == "node-1"
