@@ -215,7 +215,20 @@ def show_offline(cluster, scale):
 def show_set_all(cluster, scale):
     store = Command(cluster, f"kubectl {SET_ALL.line}")
     label = Command(cluster, "kubectl label nodes --all --overwrite peer={}")
-    created, changed, labelled = medians(1, store, store, label)
+
+    def create(number):
+        forget_overrides(cluster)
+        return store(number)
+
+    def change(number):
+        server.await_quiet(cluster.server)
+        return store(number)
+
+    def relabel(number):
+        server.await_quiet(cluster.server)
+        return label(number)
+
+    created, changed, labelled = medians(scale.slow_rounds, create, change, relabel)
     forget_overrides(cluster)
     table = Comparison(f"`set --all --no-wait` on {nodes(scale.crowd)}", "`kubectl label`")
     table.add("New overrides", created, labelled, target=0.5)
