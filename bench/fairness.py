@@ -65,9 +65,11 @@ def run(scale):
             table = Table(
                 f"{scale.crowd:,} agents", "All labelled", "429: queue full, timed out", *waits
             )
-            table.row("In `workload-low`", *burst(cluster, swarms, "shared", scale))
-            with own_priority_level(cluster):
-                table.row("In a level of their own", *burst(cluster, swarms, "apart", scale))
+            for turn in range(2):
+                table.row("In `workload-low`", *burst(cluster, swarms, f"shared-{turn}", scale))
+                with own_priority_level(cluster):
+                    cells = burst(cluster, swarms, f"apart-{turn}", scale)
+                table.row("In a level of their own", *cells)
 
 
 def burst(cluster, swarms, name, scale):
