@@ -1,7 +1,7 @@
 """What an edit of the overrides would do to the Nodes and their Pods, before it is made."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from nodemeta.core.model.fields import Field, Value
 from nodemeta.core.model.inputs import TROUBLED
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.report import NodeState, ReportStatus
-from nodemeta.core.model.resources import Override, OverrideSpec
+from nodemeta.core.model.resources import Override, OverrideSpec, RuleSpec
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.pace import forecast
 from nodemeta.core.planner.plan import Plan
@@ -29,7 +29,7 @@ class Effect(Struct):
     problems: list[Decision] = []  # New ones.
     not_yet: str = ""  # Why the agent would not write, if so.
     guessed: bool = False  # There is no report, so only the typed fields are known.
-    may_evict: bool = False  # And what is not known could be a NoExecute taint.
+    may_evict: bool = False  # And what is not known could disrupt Pods.
 
     @property
     def changes(self) -> list[Change]:
@@ -66,8 +66,7 @@ def effect_on(
     """What is about to happen anyway, such as a rollout, is not the edit's effect."""
     now, then = each.inputs({}), replace(each, override=new).inputs({})
     if rules is None or not (each.report and now and then):
-        uncovers = each.node.ledger_text is not None and _uncovers(each.override, new)
-        return Effect(each.node, each.node.after(typed), guessed=True, may_evict=uncovers)
+        return _guess(each, new, rules, typed)
     before = each.node
     prediction = predict.predict_quickly(rules, then, each.report)
     after = prediction.node
@@ -92,6 +91,31 @@ def effect_on(
     return Effect(before, after, problems)
 
 
+def _guess(
+    each: FleetNode, new: Override | None, rules: RuleIndex | None, typed: Mapping[Field, Value]
+) -> Effect:
+    effect = Effect(each.node, each.node.after(typed), guessed=True)
+    edited = _edited_fields(each.override, new)
+    readers = _rules_that_read(edited, each.node, rules) if rules else []
+    if each.node.ledger_text is None:  # It is new, or has no agent: only a plain danger counts.
+        declared = [field for spec in readers for field, _ in spec.pairs()]
+        effect.may_evict = any(map(fields.evicts, declared))
+    else:
+        effect.may_evict = bool(readers) or _uncovers(each.override, new)
+    return effect
+
+
+def _edited_fields(old: Override | None, new: Override | None) -> set[Field]:
+    before = set(old.spec.pairs() if old else ())
+    after = set(new.spec.pairs() if new else ())
+    return {field for field, _ in before ^ after}
+
+
+def _rules_that_read(edited: Collection[Field], node: Node, rules: RuleIndex) -> list[RuleSpec]:
+    specs = [spec for field in edited for spec in rules.readers(fields.bare_key(field))]
+    return [spec for spec in specs if spec.nodes.allows_name(node.name)]
+
+
 def _until_their_turn(plan: Plan, report: ReportStatus) -> dict[Field, Value]:
     """What the fields that await a rollout have meanwhile. An eviction to come is still shown."""
     step = forecast(plan, time.time(), report.inputs.turns)
@@ -105,11 +129,14 @@ def _until_their_turn(plan: Plan, report: ReportStatus) -> dict[Field, Value]:
 
 
 def _uncovers(old: Override | None, new: Override | None) -> bool:
-    """True if the edit ends a pause, an ignored source, or the keeping off of a NoExecute taint."""
+    """True if the edit ends a pause, or lets a NoExecute taint come back.
+
+    Or if it changes which sources are ignored: one of those may be what keeps a taint off.
+    """
     before = old.spec if old else OverrideSpec()
     after = new.spec if new else OverrideSpec()
     dropped = dict(before.pairs()).keys() - dict(after.pairs()).keys()
-    used_again = set(before.ignore_sources or ()) - set(after.ignore_sources or ())
-    return (
-        (before.paused and not after.paused) or bool(used_again) or any(map(fields.evicts, dropped))
-    )
+    resumed = before.paused and not after.paused
+    other_sources = set(before.ignore_sources or ()) != set(after.ignore_sources or ())
+    reapplied = after.reapply.fields if after.reapply else []
+    return resumed or other_sources or any(map(fields.evicts, [*dropped, *reapplied]))

@@ -10,6 +10,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from nodemeta.core.model import fields
@@ -18,11 +19,12 @@ from nodemeta.core.model.inputs import Inputs, State
 from nodemeta.core.model.node import Node
 from nodemeta.core.model.readings import Reading
 from nodemeta.core.model.report import ReportStatus
-from nodemeta.core.model.resources import MAX_RULES, Rule
+from nodemeta.core.model.resources import MAX_RULES, Rule, RuleSpec
 from nodemeta.core.model.selectors import Selector, Unknown
 from nodemeta.core.model.source_names import of_rule
 from nodemeta.core.planner.offers import Decision
 from nodemeta.core.planner.plan import Plan, plan
+from nodemeta.core.templates import fact_names
 
 Trait = int
 
@@ -39,6 +41,7 @@ class RuleIndex:
         self._needs = {name: _needs(rule.spec.nodes) for name, rule in rules.items()}
         self._claimed = {hash(of_rule(name)): name for name in rules}
         self._filed: dict[Trait, list[str]] = defaultdict(list)
+        self._readers: dict[str, list[RuleSpec]] = {}
         shared_by = Counter(need for needs in self._needs.values() for need in needs)
         for name, needs in self._needs.items():
             for trait in min(needs, key=lambda need: (_EVERY_NODE in need, shared_by[need])):
@@ -54,6 +57,13 @@ class RuleIndex:
                     names.add(name)
         return {name: self.rules[name] for name in names}
 
+    def readers(self, key: str) -> list[RuleSpec]:
+        """The rules that may read this label or annotation, where no plan can tell."""
+        if key not in self._readers:
+            specs = (rule.spec for rule in self.rules.values())
+            self._readers[key] = [spec for spec in specs if _may_read(spec, key)]
+        return self._readers[key]
+
 
 def plan_with(index: RuleIndex, inputs: Inputs, traits: set[Trait]) -> Plan:
     """Adds to `traits`: the ledger and a planned label may let more rules in, and so on."""
@@ -62,6 +72,8 @@ def plan_with(index: RuleIndex, inputs: Inputs, traits: set[Trait]) -> Plan:
     while True:
         planned = plan(replace(inputs, rules=replace(inputs.rules, items=rules)))
         traits |= planned_traits(planned.decisions) | named(planned.old.claimants())
+        if planned.resolution.doubts.disappeared():
+            traits.add(_ANY_FACT)
         more = index.candidates(traits)
         if more.keys() <= rules.keys():
             return planned
@@ -116,9 +128,24 @@ def planned_traits(decisions: Iterable[Decision]) -> set[Trait]:
             traits.update(_has(field, offer.declaration.value) for offer in decision.offers)
             if decision.old:
                 traits.add(_has(field, decision.old.was))
-            if decision.state != State.APPLIED:
+            if decision.state != State.APPLIED or _shadows_trouble(decision):
                 traits.add(_unknown(field))
     return traits
+
+
+def _shadows_trouble(decision: Decision) -> bool:
+    """A rule does not see past a lower source that cannot say, though a higher one has won."""
+    speaking = {offer.source.name for offer in decision.offers}
+    claims = decision.old.claims if decision.old else ()
+    is_silent = any(claim.source.name not in speaking for claim in claims)
+    return is_silent or not all(offer.usable for offer in decision.offers)
+
+
+def _may_read(spec: RuleSpec, key: str) -> bool:
+    if any(requirement.key == key for requirement in spec.nodes.requirements):
+        return True
+    text = msgspec.json.encode(spec).decode()
+    return key in text and ("node.labels" in text or "node.annotations" in text)
 
 
 def _needs(selector: Selector) -> list[frozenset[Trait]]:
@@ -130,6 +157,8 @@ def _needs(selector: Selector) -> list[frozenset[Trait]]:
             wanted = [_has(field, value) for value in requirement.values or ()]
             needs.append(frozenset([*wanted, _unknown(field)]))
     for fact, glob in (selector.facts or {}).items():
+        if not fact_names.can_exist(fact):
+            break  # The rule fails here, whatever the later facts are.
         if _PLAIN_FACT.fullmatch(fact) and not _WILDCARD.search(glob):
             needs.append(frozenset([_has(fact, glob), _unknown(fact), _ANY_FACT]))
     return needs

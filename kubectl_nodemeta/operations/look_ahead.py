@@ -35,7 +35,7 @@ def look_ahead(
     elif effects.impact.disruptions:
         terminal.confirm("Go ahead?")
     elif asks and not effects.evicting():
-        terminal.confirm("What this would uncover is not known, and may evict Pods. Go ahead?")
+        terminal.confirm("What would follow is not known, and may disrupt Pods. Go ahead?")
     elif asks:
         nodes = count(len(effects.evicting()), "Node")
         terminal.confirm(f"A NoExecute taint evicts running Pods. Put it on {nodes}?")

@@ -153,6 +153,7 @@ def random_rule(pick):
             {"labels": {"matchLabels": {key: value, pick("abc"): pick("12")}}},
             {"labels": {"matchExpressions": [{"key": key, "operator": operator, "values": ["1"]}]}},
             {"facts": {pick(["cloud.zone", "node.labels.a"]): pick(["1", "2", "*"])}},
+            {"facts": {pick(["cloud.region", "clod.zone", "cloud.zon"]): "1"}},
         ]
     )
     labels = {pick(["a", "b", "c", "{{ 'b' }}"]): pick(["1", "2", "{{ cloud.zone }}", "{{ '-' }}"])}
@@ -172,6 +173,7 @@ def test_leaving_out_the_rules_that_a_node_lacks_a_trait_for_changes_no_standing
         lambda: world.override(labels={pick("abc"): pick("12")}),
         lambda: world.source("cloud-init", facts={"cloud.zone": pick("12")}),
         lambda: world.fail("cloud-init", gives=("cloud.",)),
+        lambda: world.readings.pop("cloud-init", None),
         *[world.rest] * 3,
     ]
     for _ in range(100):
@@ -179,6 +181,26 @@ def test_leaving_out_the_rules_that_a_node_lacks_a_trait_for_changes_no_standing
         each, rules = fleet_node(world), world.rules.items
         expected = judge(each, Agent.READY, EveryRule(rules)).standings
         assert judge(each, Agent.READY, RuleIndex(rules)).standings == expected
+
+
+def test_a_rule_that_selects_on_a_fact_of_a_vanished_source_is_not_ready(world):
+    world.source("cloud-init", {"label:a": "1"}, facts={"cloud.zone": "a"})
+    world.rest()
+    del world.readings["cloud-init"]
+    world.rest()
+    world.rule("zone", {"facts": {"cloud.zone": "a"}}, labels={"x": "1"})
+    assert verdicts(world) == {"zone": (Phase.RECONCILING, State.HELD)}
+
+
+def test_a_rule_that_selects_on_a_held_label_is_not_ready_though_a_higher_rule_sets_it(world):
+    world.source("cloud-init", facts={"cloud.zone": "a"})
+    world.rule("low", labels={"zone": "{{ cloud.zone }}"})
+    world.rule("high", labels={"zone": "b"}, priority=2)
+    world.rest()
+    world.fail("cloud-init", gives=("cloud.",))
+    world.rest()
+    world.rule("middle", {"labels": {"matchLabels": {"zone": "c"}}}, labels={"x": "1"}, priority=1)
+    assert verdicts(world)["middle"] == (Phase.RECONCILING, State.HELD)
 
 
 def test_a_node_is_planned_with_few_of_many_rules():

@@ -1,5 +1,6 @@
 """From reports to the values that `status`, `wait` and the edits show, and on to their words."""
 
+import pytest
 from msgspec.structs import replace
 
 from kubectl_nodemeta.fleet import by_key, by_rule, status, wait
@@ -14,6 +15,7 @@ from kubectl_nodemeta.views import edits, effects
 from kubectl_nodemeta.views import status as words
 from nodemeta.core.model.reasons import Code
 from nodemeta.core.model.report import NodeState
+from nodemeta.core.model.resources import Reapply
 from tests.unit.world import EPOCH, World
 
 A = "label:a"
@@ -143,6 +145,58 @@ def test_ending_a_pause_may_evict_when_the_rules_cannot_be_read():
     before = seen(world)
     world.override()
     assert effect_on(before, world.overrides.items["n"], None, {}).may_evict
+
+
+def test_reapplying_a_no_execute_taint_may_evict_when_the_rules_cannot_be_read():
+    world = World()
+    world.rule("r", taints=[{"key": "e", "effect": "NoExecute"}], policy="Once")
+    world.rest()
+    world.edit({"taint:e:NoExecute": None})
+    world.rest()
+    before = seen(world)
+    reapply = Reapply("1", world.node.metadata.uid, ["taint:e:NoExecute"])
+    request = Request(change=lambda node, spec: replace(spec, reapply=reapply))
+    assert effect_on(before, edited(world.node, None, request), None, {}).may_evict
+
+
+def may_evict_without_report(world, **override):
+    before = replace(seen(world), report=None)
+    world.override(**override)
+    return effect_on(before, world.overrides.items["n"], RuleIndex(world.rules.items), {}).may_evict
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"nodes": {"labels": {"matchLabels": {"pool": "drain"}}}},
+        {"nodes": {"when": "node.labels['pool'] == 'drain'"}},
+        {"nodes": {"facts": {"node.labels.pool": "drain"}}},
+    ],
+)
+def test_without_a_report_an_edit_may_evict_if_a_rule_reads_its_field(rule):
+    world = World()
+    world.rule("drain", **rule, taints=[{"key": "e", "effect": "NoExecute"}])
+    world.rest()
+    assert not may_evict_without_report(world, labels={"other": "1"})
+    assert may_evict_without_report(world, labels={"other": "1", "pool": "drain"})
+    assert may_evict_without_report(world, labels={"other": "1"})
+
+
+def test_without_a_report_a_harmless_rule_counts_only_where_an_agent_has_been_at_work():
+    world = World()
+    world.rule("gpu", {"labels": {"matchLabels": {"pool": "gpu"}}}, labels={"gpu": "1"})
+    world.rest()
+    assert not may_evict_without_report(world, labels={"pool": "gpu"})
+    world.rest()
+    assert may_evict_without_report(world, labels={"pool": "cpu"})
+    assert may_evict_without_report(world, labels={"pool": "cpu"}, ignoreSources=["rule:exempt"])
+
+
+def test_a_new_rule_with_a_misspelt_fact_puts_the_report_out_of_date():
+    world = World()
+    world.rest()
+    world.rule("typo", {"facts": {"clod.zone": "a"}}, labels={"a": "1"})
+    assert judged(world).code == Code.REPORT_OUT_OF_DATE
 
 
 def test_set_reports_a_field_that_did_not_arrive_as_a_fault():
