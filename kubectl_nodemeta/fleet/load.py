@@ -124,7 +124,7 @@ def _pages(
     """Each by name."""
     wanted = set(target.names)
     if 0 < len(wanted) <= FEW and not target.from_lists:
-        found = parallel.each(lambda name: client.get(collection, name, kind), list(wanted))
+        found = parallel.reads(lambda name: client.get(collection, name, kind), list(wanted))
         yield {each.metadata.name: each for each in found if each}
         return
     for page in client.pages(collection, kind, client.listing(target.selector, cached=cached)):

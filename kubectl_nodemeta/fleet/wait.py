@@ -1,11 +1,13 @@
 """Waiting until the agents have done what the rules and overrides ask, and have reported it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from enum import Enum, auto
 
 from msgspec import Struct
 
+from kubectl_nodemeta.errors import ApiError
 from kubectl_nodemeta.fleet import agents, freshness, load
 from kubectl_nodemeta.fleet.agents import Agent
 from kubectl_nodemeta.fleet.load import Download, FleetNode, Target
@@ -20,6 +22,7 @@ from nodemeta.core.text import count
 
 _NO_AGENT_GRACE = 3.0  # Seconds for which an edit waits for an agent whose Pod is not ready.
 _QUICK = 0.5  # Seconds in which an edit usually arrives. The rules are not listed again for that.
+_AFTER_FAILURE = 0.5  # Seconds for which a server that has failed is left alone.
 _SLOW_WAITS = (Code.ROLLING_OUT, Code.OUTSIDE_ROLLOUT, Code.WATCH_DOWN)
 
 
@@ -48,9 +51,10 @@ class Terms(Struct, kw_only=True):
 
 
 def await_agents(client: Client, target: Target, terms: Terms) -> dict[str, Progress]:
+    """Once the first look has worked, a server that fails has until the timeout to come back."""
     started, pause = time.time(), 0.005
     deadline = started + terms.timeout
-    download = Download(client, target)
+    download = Download(client, target, missing_ok=terms.after_edit)
     rules = RuleIndex(load.rules(client))
     progress = _look(download, rules, terms)
     with terminal.progress("waiting for the agents", len(progress)) as show:
@@ -58,25 +62,43 @@ def await_agents(client: Client, target: Target, terms: Terms) -> dict[str, Prog
             show(len(progress) - len(behind))
             now, last_due = time.time(), max(each.due for each in behind)
             if terms.stretch and now < started + terms.timeout and last_due > now:
-                if last_due > deadline:
-                    due = times.short_duration(last_due - now)
-                    terminal.warn(f"the last change is due in {due}; waiting for it", "note")
-                deadline = max(deadline, last_due + terms.timeout)
+                deadline = _stretched(deadline, last_due, terms)
             if not terms.after_edit or now >= min(deadline, started + _NO_AGENT_GRACE):
-                progress |= _by_agent(client, behind, terms, give_up=now >= deadline)
+                with _passing_over_outages(until=deadline):
+                    progress |= _by_agent(client, behind, terms, give_up=now >= deadline)
             names = [each.of.node.name for each in behind]
             names = [name for name in names if _is_awaited(progress[name], terms)]
             if now >= deadline or not names:
                 break
             time.sleep(min(_pause(pause, len(names), last_due - now), deadline - now))
             pause = min(pause * 1.5, 1.0)
-            for name in names:
-                del progress[name]  # If it is not found again, the Node is gone.
-            download = Download(client, Target(names), missing_ok=True)
-            if not terms.after_edit or now > started + _QUICK:
-                rules = RuleIndex(load.rules(client))
-            progress |= _look(download, rules, terms)
+            with _passing_over_outages(until=deadline):
+                download = Download(client, Target(names), missing_ok=True)
+                if not terms.after_edit or now > started + _QUICK:
+                    rules = RuleIndex(load.rules(client))
+                fresh = _look(download, rules, terms)
+                for name in names:
+                    del progress[name]  # If it was not found again, the Node is gone.
+                progress |= fresh
     return progress
+
+
+def _stretched(deadline: float, last_due: float, terms: Terms) -> float:
+    if last_due > deadline:
+        due = times.short_duration(last_due - time.time())
+        terminal.warn(f"the last change is due in {due}; waiting for it", "note")
+    return max(deadline, last_due + terms.timeout)
+
+
+@contextmanager
+def _passing_over_outages(*, until: float) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        # After a 401, each further try would run the user's login program again.
+        if not error.transient or error.status == 401 or time.time() >= until:
+            raise
+        time.sleep(min(_AFTER_FAILURE, max(until - time.time(), 0)))
 
 
 def without_agent(client: Client, progress: Mapping[str, Progress]) -> list[str]:

@@ -87,6 +87,13 @@ def each(work: Callable[[T], R], items: Sequence[T], doing: str = "") -> list[R]
     return [results[position] for position in range(len(items))]
 
 
+def reads(read: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """As `each`, but an interruption does not wait for a slow server."""
+    if len(items) < 2:
+        return each(read, items)
+    return Started(lambda: each(read, items)).result()
+
+
 def _taken(shared: deque[T]) -> Iterator[T]:
     while True:
         try:

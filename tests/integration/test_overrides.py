@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nodemeta.core.model.resources import OVERRIDES
+from nodemeta.core.model.resources import OVERRIDES, REPORTS
 from tests.lab import ROOT
 from tests.lab.processes import until
 from tests.lab.proxy import Fault
@@ -199,6 +199,66 @@ def test_a_fleet_wide_set_that_is_cut_short_says_how_far_it_got_and_can_be_repea
         == f"error: {how}; {done} of 80 overrides were written, and it is safe to run this again\n"
     )
     assert cluster.plugin(*arguments).stdout == f"{80 - done} overrides written, {done} unchanged\n"
+
+
+@pytest.mark.once
+def test_a_deleted_report_does_not_let_a_label_evict_unasked(cluster, machine):
+    taints = [{"key": "drain", "effect": "NoExecute"}]
+    selector = {"labels": {"matchLabels": {"pool": "drain"}}}
+    cluster.rule("drain", selector, taints=taints, allowEviction=True)
+    machine.stop()
+    cluster.request("DELETE", f"{REPORTS}/{machine.name}")
+    result = cluster.plugin("set", machine.name, "pool=drain", "--no-wait", check=False)
+    assert (result.returncode, overrides(cluster)) == (1, {})
+
+
+@pytest.mark.once
+def test_a_node_that_goes_during_a_set_does_not_hide_what_came_of_the_others(
+    cluster, machine, proxy
+):
+    leaving = cluster.machine("leaving", start=False)
+
+    def delete_the_node(request):
+        if request.is_write and request.path == OVERRIDES:
+            cluster.send("DELETE", leaving.path)
+
+    proxy.meddle = delete_the_node
+    result = cluster.plugin("set", "--all", "a=1", "-s", proxy.url, check=False)
+    assert (result.returncode, result.stdout) == (1, "1 Node: + a=1   [node-1]\n")
+    assert "[leaving]" in result.stderr
+
+
+@pytest.mark.once
+def test_waiting_outlasts_a_server_that_fails_for_a_while(cluster, machine, proxy):
+    machine.stop()
+    cluster.rule("new", labels={"a": "1"})
+
+    def fail_after_the_first_look(request):
+        return Fault(503) if request.path == machine.path and outage.is_set() else None
+
+    outage = threading.Event()
+    outage.set()
+    proxy.meddle = fail_after_the_first_look
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(cluster.plugin, "wait", "-s", proxy.url)
+        until(lambda: sum(request.path == machine.path for request in proxy.requests) > 1)
+        outage.clear()
+        machine.agent.start()  # From this thread: a process ends with the thread that started it.
+        waiting.result()
+    assert machine.labels == {"a": "1"}
+
+
+@pytest.mark.once
+def test_an_interruption_does_not_wait_for_a_slow_read(cluster, proxy):
+    proxy.meddle = lambda request: Fault(delay=60)
+    with subprocess.Popen(
+        ["kubectl", "nodemeta", "set", "a,b", "a=1", "-s", proxy.url],
+        env=cluster.env,
+        stderr=subprocess.DEVNULL,
+    ) as command:
+        until(lambda: len(proxy.requests) == 2)
+        command.terminate()
+        assert command.wait(30) == 130
 
 
 def test_a_team_lead_can_set_their_own_keys_on_their_own_nodes(cluster):

@@ -85,7 +85,7 @@ def objects(client: Client, on_nodes: Collection[str] | None = None) -> Objects:
         jobs["Pod"] = partial(_pods_on, client, [*on_nodes, ""])
     jobs |= {kind: partial(client.items, path, Workload) for kind, path in _WORKLOADS.items()}
     jobs["PersistentVolume"] = partial(client.items, _VOLUMES, Volume)
-    lists = parallel.each(lambda kind: listed(kind, jobs[kind]), list(jobs))
+    lists = parallel.reads(lambda kind: listed(kind, jobs[kind]), list(jobs))
     by_kind = dict(zip(jobs, lists, strict=True))
     found.pods = by_kind["Pod"]
     found.volumes = by_kind["PersistentVolume"]
