@@ -915,7 +915,7 @@ rules:
   - apiGroups: [nodemeta.io]
     resources: [nodemetarules, nodemetaoverrides, nodemetareports]
     verbs: [get, list, watch]
-  # To name what a change would disrupt.
+  # To name what a change would disrupt, and to tell which Nodes have, or should have, an agent.
   - apiGroups: [""]
     resources: [pods, persistentvolumes]
     verbs: [list]
@@ -925,11 +925,6 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [list]
-  # To tell an Unmanaged Node from one that lacks its agent.
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    resourceNames: [nodemeta-agent]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -945,7 +940,7 @@ rules: # To tell a Node that lacks its agent from one that is meant to have none
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

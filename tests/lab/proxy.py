@@ -116,7 +116,7 @@ class Proxy(Threaded):
         }
         url = self._cluster.url + incoming.path_qs
         async with self._session.request(
-            request.method, url, data=request.body, headers=headers
+            request.method, url, data=request.body or None, headers=headers
         ) as answer:
             if fault.cut:
                 return None

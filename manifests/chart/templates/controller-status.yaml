@@ -30,7 +30,7 @@ rules: # To tell a Node that lacks its agent from one that is meant to have none
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

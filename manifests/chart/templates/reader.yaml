@@ -11,7 +11,7 @@ rules:
   - apiGroups: [nodemeta.io]
     resources: [nodemetarules, nodemetaoverrides, nodemetareports]
     verbs: [get, list, watch]
-  # To name what a change would disrupt.
+  # To name what a change would disrupt, and to tell which Nodes have, or should have, an agent.
   - apiGroups: [""]
     resources: [pods, persistentvolumes]
     verbs: [list]
@@ -21,8 +21,3 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [list]
-  # To tell an Unmanaged Node from one that lacks its agent.
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    resourceNames: [nodemeta-agent]
-    verbs: [get]
