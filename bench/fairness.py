@@ -5,7 +5,6 @@ requests out. So the server is frozen while they act on a rule, and then meets t
 as it would if each had a machine of its own.
 """
 
-import json
 import signal
 import statistics
 import threading
@@ -22,39 +21,9 @@ BYSTANDERS = {
     "another service account": ("system:serviceaccount:default:other", "/api"),
     "a kubelet": (f"system:node:{inputs.node_name(0)}", f"/api/v1/nodes/{inputs.node_name(0)}"),
 }
-_FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
-
-
-def own_priority_level(cluster):
-    """Few seats and a queue with room for every agent."""
-    level = {
-        "type": "Limited",
-        "limited": {
-            "nominalConcurrencyShares": 10,
-            "lendablePercent": 0,
-            "borrowingLimitPercent": 0,
-            "limitResponse": {
-                "type": "Queue",
-                "queuing": {"queues": 1, "handSize": 1, "queueLengthLimit": 10_000},
-            },
-        },
-    }
-    account = {"name": "nodemeta-agent", "namespace": "nodemeta-system"}
-    everything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}
-    rule = {
-        "subjects": [{"kind": "ServiceAccount", "serviceAccount": account}],
-        "resourceRules": [everything | {"clusterScope": True, "namespaces": ["*"]}],
-    }
-    schema = {
-        "priorityLevelConfiguration": {"name": "bench"},
-        "matchingPrecedence": 1000,
-        "rules": [rule],
-    }
-    items = [
-        {"apiVersion": _FLOW_CONTROL, "kind": kind, "metadata": {"name": "bench"}, "spec": spec}
-        for kind, spec in (("PriorityLevelConfiguration", level), ("FlowSchema", schema))
-    ]
-    return cluster.applied(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+_SCHEMA = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/nodemeta-agent"
+# Past 9000, the built-in schema for service accounts gets the agents first.
+_PRECEDENCE = {"In their own level": 8000, "In `workload-low`": 9500}
 
 
 def run(scale):
@@ -66,10 +35,9 @@ def run(scale):
                 f"{scale.crowd:,} agents", "All labelled", "429: queue full, timed out", *waits
             )
             for turn in range(2):
-                table.row("In `workload-low`", *burst(cluster, swarms, f"shared-{turn}", scale))
-                with own_priority_level(cluster):
-                    cells = burst(cluster, swarms, f"apart-{turn}", scale)
-                table.row("In a level of their own", *cells)
+                for level, precedence in _PRECEDENCE.items():
+                    cluster.request("PATCH", _SCHEMA, {"spec": {"matchingPrecedence": precedence}})
+                    table.row(level, *burst(cluster, swarms, f"at-{precedence}-{turn}", scale))
 
 
 def burst(cluster, swarms, name, scale):

@@ -840,6 +840,42 @@ spec:
   policyName: nodemeta-null-guard
   validationActions: [Deny]
 ---
+# All agents are one user, and a rule wakes them all at once. So they get a few seats of their own,
+# and one long queue. If they could borrow more seats, they would slow the other clients again.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: nodemeta-agent
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 10
+    lendablePercent: 50
+    borrowingLimitPercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 1, handSize: 1, queueLengthLimit: 10000}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: nodemeta-agent
+  labels:
+    app.kubernetes.io/name: nodemeta
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  priorityLevelConfiguration: {name: nodemeta-agent}
+  matchingPrecedence: 8000 # Before the built-in one for service accounts, at 9000.
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: nodemeta-agent, namespace: "nodemeta-system"}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], clusterScope: true, namespaces: ["*"]}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:

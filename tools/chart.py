@@ -13,6 +13,8 @@ _ORDER = (
     "CustomResourceDefinition",
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
+    "PriorityLevelConfiguration",
+    "FlowSchema",
     "ServiceAccount",
     "ClusterRole",
     "Role",

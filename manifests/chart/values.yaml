@@ -18,6 +18,7 @@ gate:
 fence:
   enabled: true
   allow: []
+flowControl: true
 talos:
   role: ""
 

@@ -6,7 +6,7 @@ import pytest
 
 from nodemeta.core.model.resources import NODES, OVERRIDES, REPORTS, RULES
 from tests.lab import ROOT
-from tests.lab.cluster import EVENTS, taint
+from tests.lab.cluster import AGENT_USER, EVENTS, taint
 from tests.lab.processes import until
 from tools import chart
 
@@ -203,3 +203,10 @@ def test_fence_allow_lifts_one_key_and_an_agent_without_a_fence_says_so(empty):
     empty.kubectl("delete", "validatingadmissionpolicy", "nodemeta-fence")
     until(lambda: machine.restart().metric("nodemeta_fenced") == 0)
     machine.until(lambda: "not fenced" in empty.plugin("status", "node-1").stdout)
+
+
+def test_the_agents_requests_queue_in_a_priority_level_of_their_own(cluster):
+    levels = "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations"
+    own = cluster.get(f"{levels}/nodemeta-agent")["metadata"]["uid"]
+    answer = cluster.send("GET", NODES, headers={"Impersonate-User": AGENT_USER})
+    assert answer.headers["X-Kubernetes-PF-PriorityLevel-UID"] == own

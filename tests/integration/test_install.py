@@ -131,6 +131,7 @@ def as_users_see_it(machine):
 def labelled_objects(cluster):
     kinds = "ds,deploy,sa,quota,role,rolebinding,clusterrole,clusterrolebinding"
     kinds += ",validatingadmissionpolicy,validatingadmissionpolicybinding"
+    kinds += ",flowschema,prioritylevelconfiguration"
     listed = cluster.kubectl("get", kinds, "-A", "-oname", "-lapp.kubernetes.io/name=nodemeta")
     # 1.30 sends an empty list of policies in a form that kubectl takes for one nameless object.
     return [name for name in listed.stdout.split() if not name.endswith("/<unknown>")]
