@@ -109,9 +109,9 @@ def _without_edits_of(waiting: Container[str], decision: Decision) -> Decision:
     if not entry or not decision.changes or not entry.winner:
         return decision
     names = {source.name for source in decision.causes()}
-    kept = {name for name in names if name in waiting and decision.is_shadowed(name)}
-    claims = [claim for claim in entry.claims if claim.source.name not in kept]
-    claims += [claim for claim in _old_claims(decision) if claim.source.name in kept]
+    shadowed = {name for name in names if name in waiting and decision.is_shadowed(name)}
+    claims = [claim for claim in entry.claims if claim.source.name not in shadowed]
+    claims += [claim for claim in _old_claims(decision) if claim.source.name in shadowed]
     return replace(decision, entry=replace(entry, claims=tuple(sorted(claims))))
 
 

@@ -215,14 +215,12 @@ class Resolution:
         return Scope(source, self.facts, self._of_node, self._value_seen_by, has_claims=has_claims)
 
     def _value_seen_by(self, viewer: Source, field: Field) -> Value:
-        if field in self._seen_values and not self._adopts(viewer):
+        rule = self._inputs.rules.items.get(rule_of(viewer.name))
+        sees_alike = not (rule and rule.spec.adopt)  # An adopting rule may see what others do not.
+        if sees_alike and field in self._seen_values:
             return self._seen_values[field]
         stored, offers = self.context.assumed(field), self.offers.get(field, ())
         value = earlier.value_seen_by(viewer, field, stored, offers, self.context)
-        if not self._adopts(viewer):  # Such a rule may see what the others do not.
+        if sees_alike:
             self._seen_values[field] = value
         return value
-
-    def _adopts(self, source: Source) -> bool:
-        rule = self._inputs.rules.items.get(rule_of(source.name))
-        return bool(rule and rule.spec.adopt)
