@@ -17,7 +17,8 @@ rules:
   - apiGroups: [nodemeta.io]
     resources: [nodemetarules, nodemetaoverrides]
     verbs: [list, watch]
-  # Some clusters ask for delete before a report's owner may change.
+  # Some clusters ask for delete before a report's owner may change. 0.1.0's agents, which run
+  # under this role during an upgrade, need watch.
   - apiGroups: [nodemeta.io]
     resources: [nodemetareports]
     verbs: [list, watch, create, patch, delete]
